@@ -1,33 +1,33 @@
 """Whether a file holds all the audio that its container promises."""
 
 import os
-import re
-import struct
 from typing import IO
 
 import av
 
+from earwitness.audio import mp3
+from earwitness.audio.pipe import TAIL_BYTES, Pipe
+
 TOLERANCE_SECONDS = 0.25  # codecs' delay and padding
 UNKNOWN_RIFF_SIZE = 0x7FFF0000  # writers to a pipe declare about this, or more
-LONGEST_OGG_PAGE_BYTES = 65_307
+LARGEST_SIGNED_RIFF_SIZE = 0x80001000
+RIFF_HEADER_BYTES = 8
 OGG_HEADER_BYTES = 27
 OGG_LAST_PAGE = 4
 
 
-def is_cut_short(file: IO[bytes], stream: av.AudioStream, decoded_seconds: float) -> bool:
+def is_cut_short(source: IO[bytes] | Pipe, stream: av.AudioStream, decoded_seconds: float) -> bool:
     """FFmpeg reads the length of WAV, Ogg and MP3 off the file's size, which hides a cut."""
     container = stream.container
-    size = file.seek(0, os.SEEK_END)
+    file, tail, size = _ends(source)
     file.seek(0)
-    start = file.read(8)
-    if start.startswith(b"RIFF"):
-        declared: int = struct.unpack("<I", start[4:])[0]
+    start = file.read(RIFF_HEADER_BYTES)
+    if (declared := _riff_size(start)) is not None:
         return size < declared < UNKNOWN_RIFF_SIZE and declared - size > 64
     if start.startswith(b"OggS"):
-        file.seek(max(0, size - LONGEST_OGG_PAGE_BYTES))
-        return not _ends_ogg_stream(file.read())
+        return not _ends_ogg_stream(tail)
     if container.format.name == "mp3":
-        return size < _promised_mp3_bytes(file)
+        return size < mp3.promised_bytes(file)
     if container.format.name in ("aac", "ac3", "amr", "eac3"):
         return False  # these bare streams promise nothing; their duration is a guess
     if stream.duration and stream.time_base:
@@ -39,15 +39,25 @@ def is_cut_short(file: IO[bytes], stream: av.AudioStream, decoded_seconds: float
     return decoded_seconds < 0.99 * promised - TOLERANCE_SECONDS
 
 
-def _promised_mp3_bytes(file: IO[bytes]) -> int:
-    """From the Xing header in the first frame, which follows any ID3 tag; 0 without one."""
-    file.seek(0)
-    tag = file.read(10)
-    tag_bytes = 10 + sum(byte << 7 * n for n, byte in enumerate(reversed(tag[6:])))
-    file.seek(tag_bytes if tag.startswith(b"ID3") else 0)
-    # The flags' two lowest bits announce a count of frames, then one of bytes.
-    found = re.search(rb"(?s)(?:Xing|Info)\0\0\0[\x03\x07\x0b\x0f].{4}(.{4})", file.read(64))
-    return int.from_bytes(found[1]) if found else 0
+def understates_length(start: bytes) -> bool:
+    """SoX declares 2 GiB for a WAV of unknown length, and FFmpeg would stop reading there."""
+    return UNKNOWN_RIFF_SIZE <= (_riff_size(start) or 0) <= LARGEST_SIGNED_RIFF_SIZE
+
+
+def _riff_size(start: bytes) -> int | None:
+    return int.from_bytes(start[4:], "little") if start.startswith(b"RIFF") else None
+
+
+def _ends(source: IO[bytes] | Pipe) -> tuple[IO[bytes], bytes, int]:
+    """A file that holds at least the headers, then the last bytes, and the size."""
+    if isinstance(source, Pipe):
+        while source.read(TAIL_BYTES):  # what follows the audio counts too
+            pass
+        source.check()
+        return source.head, source.tail, source.size
+    size = source.seek(0, os.SEEK_END)
+    source.seek(max(0, size - TAIL_BYTES))
+    return source, source.read(), size
 
 
 def _ends_ogg_stream(tail: bytes) -> bool:

@@ -2,20 +2,22 @@
 
 import io
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import av
 import numpy as np
+from av.container import InputContainer
 from numpy.typing import ArrayLike, NDArray
 
-from earwitness.audio.completeness import is_cut_short
+from earwitness.audio import mp3
+from earwitness.audio.completeness import RIFF_HEADER_BYTES, is_cut_short, understates_length
+from earwitness.audio.pipe import Pipe
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.errors import AudioError
 
@@ -26,6 +28,8 @@ LARGEST_SAMPLE = 2.0**32
 OPPOSED_CORRELATION = -0.5
 # The input is an open file. With no protocol allowed, a playlist can open nothing else.
 CLOSED = {"protocol_whitelist": "none"}
+# FFmpeg's names for the containers that it reads alike with and without seeking.
+STREAMABLE = {"wav", "flac", "ogg", "mp3", "aac", "matroska,webm"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,16 @@ class Member:
             return file.read(self.size)
 
 
-Source: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Member | tuple[ArrayLike, int]
+@dataclass(frozen=True)
+class Chunks:
+    """Samples that arrive in pieces, each `[samples]` or `[samples, channels]`."""
+
+    arrays: Iterable[ArrayLike]
+    rate: int
+
+
+Encoded: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Member
+Source: TypeAlias = Encoded | tuple[ArrayLike, int] | Chunks
 
 
 class Recording:
@@ -64,8 +77,8 @@ class Recording:
 
     def __iter__(self) -> Iterator[Waveform]:
         try:
-            source = self.source
-            frames = _array_frames(*source) if isinstance(source, tuple) else self._decode(source)
+            source = _one_chunk(*self.source) if isinstance(self.source, tuple) else self.source
+            frames = _array_frames(source) if isinstance(source, Chunks) else self._decode(source)
             for block in self._mono(self._resample(frames)):
                 self.samples += len(block)
                 yield block
@@ -73,37 +86,39 @@ class Recording:
             cause = getattr(error, "strerror", None) or error
             raise AudioError(f"{name_of(self.source)}: cannot be read as audio: {cause}") from None
 
-    def _decode(
-        self, source: str | os.PathLike[str] | bytes | IO[bytes] | Member
-    ) -> Iterator[av.AudioFrame]:
+    def _decode(self, source: Encoded) -> Iterator[av.AudioFrame]:
         with ExitStack() as stack:
-            file = _open(source, stack)
-            container = stack.enter_context(
-                av.open(file, "r", container_options=CLOSED, metadata_errors="replace")
-            )
+            file, container = _open(source, stack)
             stream = container.streams.best("audio")
             if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
                 raise ValueError("it has no audio track")
             stream.codec_context.thread_count = 1
-            seconds, failed_last = 0.0, False
-            try:
-                for packet in container.demux(stream):
-                    try:
-                        frames = packet.decode()
-                    except av.FFmpegError:
-                        self.damaged_packets += 1
-                        failed_last = True
-                        continue
-                    for frame in frames:
-                        seconds += frame.samples / frame.sample_rate
-                        failed_last = False
-                        yield frame
-            except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream appeared midway
-                self.truncated = True
-            if not seconds and (self.damaged_packets or self.truncated):
-                raise ValueError("none of it decodes")
-            self.damaged_packets -= failed_last  # a broken last packet is a cut, or a trailing tag
+            frames, seconds = self._frames(container.demux(stream)), 0.0
+            if isinstance(file, Pipe) and container.format.name == "mp3":
+                frames = mp3.without_padding(frames, file.head)
+            for frame in frames:
+                seconds += frame.samples / frame.sample_rate
+                yield frame
             self.truncated |= is_cut_short(file, stream, seconds)
+
+    def _frames(self, packets: Iterable[Any]) -> Iterator[av.AudioFrame]:
+        decoded = failed_last = False
+        try:
+            for packet in packets:
+                try:
+                    frames = packet.decode()
+                except av.FFmpegError:
+                    self.damaged_packets += 1
+                    failed_last = True
+                    continue
+                for frame in frames:
+                    decoded, failed_last = True, False
+                    yield frame
+        except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream appeared midway
+            self.truncated = True
+        if not decoded and (self.damaged_packets or self.truncated):
+            raise ValueError("none of it decodes")
+        self.damaged_packets -= failed_last  # a broken last packet is a cut, or a trailing tag
 
     def _resample(self, frames: Iterable[av.AudioFrame]) -> Iterator[NDArray[np.float32]]:
         """Blocks of `[samples, channels]`. Joined files may change their format midway."""
@@ -148,6 +163,8 @@ def rereadable(source: Source) -> Source:
     """A stream or a pipe can be read only once, so its bytes stand in for it."""
     if isinstance(source, str | os.PathLike):
         return Path(source).read_bytes() if Path(source).is_fifo() else source
+    if isinstance(source, Chunks):
+        return replace(source, arrays=list(source.arrays))
     read = None if isinstance(source, Member) else getattr(source, "read", None)
     return bytes(read()) if read else source
 
@@ -170,7 +187,7 @@ def name_of(source: Source) -> str:
     return name if isinstance(name, str) else "<stream>"
 
 
-def _open(source: str | os.PathLike[str] | bytes | IO[bytes] | Member, stack: ExitStack) -> Any:
+def _open(source: Encoded, stack: ExitStack) -> tuple[IO[bytes] | Pipe, InputContainer]:
     file: Any = source
     if isinstance(source, bytes | Member):
         file = io.BytesIO(source.read() if isinstance(source, Member) else source)
@@ -178,30 +195,55 @@ def _open(source: str | os.PathLike[str] | bytes | IO[bytes] | Member, stack: Ex
         file = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
     elif not hasattr(source, "read"):
         raise ValueError("give a path, bytes, a binary file or (array, sample_rate)")
-    if not file.seekable() or file.tell():  # MP4 and others keep their index at the end
-        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(file, spool)
-        file = spool
+    if not file.seekable() or file.tell():
+        pipe = Pipe(file, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+        with suppress(av.FFmpegError):
+            container = _container(pipe, pipe.peek(RIFF_HEADER_BYTES), stack)
+            if container.format.name in STREAMABLE:
+                pipe.check()
+                pipe.stream()
+                return pipe, container
+        file = pipe.spool()  # MP4 and others may keep their index at the end
     if not file.seek(0, os.SEEK_END):
         raise ValueError("it is empty")
     file.seek(0)
-    return file
+    start = file.read(RIFF_HEADER_BYTES)
+    file.seek(0)
+    return file, _container(file, start, stack)
 
 
-def _array_frames(array: ArrayLike, rate: int) -> Iterator[av.AudioFrame]:
+def _container(file: Any, start: bytes, stack: ExitStack) -> InputContainer:
+    options = CLOSED | ({"ignore_length": "1"} if understates_length(start) else {})
+    opened: InputContainer = av.open(
+        file, "r", container_options=options, metadata_errors="replace"
+    )
+    return stack.enter_context(opened)
+
+
+def _one_chunk(array: ArrayLike, rate: int) -> Chunks:
+    """The shorter axis is that of the channels."""
     samples = np.atleast_2d(np.asarray(array))
-    if samples.ndim > 2 or samples.dtype.kind not in "fiu":
-        raise ValueError("expected numbers of shape [samples], or with one more axis for channels")
-    if samples.shape[0] < samples.shape[1] or not samples.shape[1]:
-        samples = samples.T
-    _check_format(rate, samples.shape[1])
-    scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
-    for start in range(0, len(samples), int(rate)):
-        block = samples[start : start + int(rate)].astype(np.float32, order="C") / np.float32(scale)
-        block -= samples.dtype.kind == "u"
-        frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{block.shape[1]}C")
-        frame.sample_rate = int(rate)
-        yield frame
+    across = samples.shape[0] < samples.shape[1] or not samples.shape[1]
+    return Chunks([samples.T if across else samples], rate)
+
+
+def _array_frames(chunks: Chunks) -> Iterator[av.AudioFrame]:
+    for array in chunks.arrays:
+        samples = np.asarray(array)
+        if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
+            raise ValueError(
+                "expected numbers of shape [samples], or with one more axis for channels"
+            )
+        channels = samples.shape[1] if samples.ndim == 2 else 1
+        _check_format(chunks.rate, channels)
+        rate = int(chunks.rate)
+        scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
+        for start in range(0, len(samples), rate):
+            block = samples[start : start + rate].astype(np.float32, order="C") / np.float32(scale)
+            block -= samples.dtype.kind == "u"
+            frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), "flt", f"{channels}C")
+            frame.sample_rate = rate
+            yield frame
 
 
 def _check_format(rate: int, channels: int) -> None:

@@ -21,6 +21,7 @@ SILENT_PEAK = 1e-6
 ONSET, RELEASE = 0.5, 0.35
 SHORTEST_RUN_FRAMES = 6
 LEAD_FRAMES, TAIL_FRAMES = 2, 2
+NO_SAMPLES = np.zeros(0, np.float32)
 
 
 @cache
@@ -38,7 +39,10 @@ def _session() -> Any:
 
 
 def speech_frames(blocks: Iterable[Waveform]) -> Iterator[tuple[int, Waveform]]:
-    """The first sample's index and the samples of each 32 ms frame in or beside speech."""
+    """The first sample's index and the samples of each 32 ms frame in or beside speech.
+
+    In a pause come entries with no samples, which promise that no frame will start earlier.
+    """
     held: deque[tuple[int, Waveform]] = deque()
     run = tail = 0
     for start, frame, probability in _rated_frames(blocks):
@@ -51,6 +55,8 @@ def speech_frames(blocks: Iterable[Waveform]) -> Iterator[tuple[int, Waveform]]:
             held.clear()
         while len(held) > LEAD_FRAMES + run:
             held.popleft()
+        if not run and not tail:
+            yield held[0][0] if held else start, NO_SAMPLES
 
 
 def _rated_frames(blocks: Iterable[Waveform]) -> Iterator[tuple[int, Waveform, float]]:

@@ -55,9 +55,13 @@ def _once(frames: Iterable[tuple[int, Waveform]], size: int) -> Iterator[Window]
     count = size // FRAME_SAMPLES
     pending: list[tuple[int, Waveform]] = []
     for start, frame in frames:
-        if len(pending) >= count // 2 and start - pending[-1][0] > PAUSE_SAMPLES:
+        paused = len(pending) >= count // 2 and start - pending[-1][0] > PAUSE_SAMPLES
+        # Before speech resumes, only a window that the stream's end would give too is certain.
+        if paused and (len(frame) or len(pending) * FRAME_SAMPLES >= SHORTEST_SAMPLES):
             yield _joined(pending)
             pending = []
+        if not len(frame):
+            continue
         pending.append((start, frame))
         if len(pending) >= count + count // 2:
             yield _joined(pending[:count])
