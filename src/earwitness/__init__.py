@@ -5,17 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from earwitness.errors import EarwitnessError
-    from earwitness.inference.detection import Detection
+    from earwitness.inference.detection import Detection, WindowScore
     from earwitness.inference.embeddings import Embedding
+    from earwitness.inference.live import Stream
     from earwitness.inference.model import Model, load
     from earwitness.inference.verification import Verification
 
-__all__ = ["Detection", "EarwitnessError", "Embedding", "Model", "Verification", "load"]
+__all__ = [
+    "Detection",
+    "EarwitnessError",
+    "Embedding",
+    "Model",
+    "Stream",
+    "Verification",
+    "WindowScore",
+    "load",
+]
 _HOMES = {
     "Detection": "inference.detection",
     "EarwitnessError": "errors",
     "Embedding": "inference.embeddings",
     "Verification": "inference.verification",
+    "WindowScore": "inference.detection",
+    "Stream": "inference.live",
     "Model": "inference.model",
     "load": "inference.model",
 }

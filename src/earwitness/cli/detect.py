@@ -39,6 +39,12 @@ def detect(
     prior: Annotated[
         float, typer.Option(help="The chance of a fake that spoof_probability assumes.")
     ] = 0.5,
+    live: Annotated[
+        bool,
+        typer.Option(
+            "--live", help="Print each window's score on stdout, as a JSON line, at once."
+        ),
+    ] = False,
     model: ModelOption = "default",
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
@@ -46,14 +52,19 @@ def detect(
 ) -> None:
     """Tell whether the voice in each recording is human or synthetic.
 
-    With -o, a job that was stopped goes on where it was when run again.
+    Audio from a pipe is scored as it arrives, with each window's score on stderr; Ctrl-C ends it
+    and gives the record. With -o, a job that was stopped goes on where it was when run again.
     """
     from earwitness.cli.records import Tally, choose_form, destination, write_rows
     from earwitness.corpora.submissions import BINARY_FORMATS, DETECTION_FORMATS, write_submission
     from earwitness.inference import plot as plotting
     from earwitness.inference.inputs import by_channel, expand, rereadable_input
 
-    chosen = choose_form(form, output)
+    chosen = choose_form(form or ("jsonl" if live and not output else None), output)
+    if live and ray:
+        raise UsageError("--live scores in this process, so it does not go with --ray")
+    if live and not output and chosen != "jsonl":
+        raise UsageError(f"--live prints JSON lines, so --format {chosen} needs -o")
     if chosen in BINARY_FORMATS and not output:
         raise UsageError(f"--format {chosen} is a ZIP file, and needs -o")
     items = list(by_channel(expand(inputs), parse_channel(channel)))
@@ -63,6 +74,7 @@ def detect(
         plotting.check(plot, len(items))
         items = list(map(rereadable_input, items))
 
+    from earwitness.cli.live import Live
     from earwitness.inference.jobs import Job
 
     job = Job(model, device=device, precision=precision, ray=ray)
@@ -71,7 +83,8 @@ def detect(
         journal = job.journal(output, prior=prior)
     pending = journal.pending(items) if journal else items
     with Tally(len(pending), output) as tally:
-        records = tally.watch(job.detect(pending, prior=prior, heard=tally.heard))
+        session = Live(job, prior, on_stdout=live)
+        records = tally.watch(session.detect(pending, tally.heard))
         if journal:
             journal.keep(records)
             records = journal.records()
@@ -90,4 +103,4 @@ def detect(
         journal.discard()
     if plot:
         plotting.draw(plot, [item.source for item in items], kept, calibration)
-    raise typer.Exit(tally.status)
+    raise typer.Exit(session.status or tally.status)

@@ -1,20 +1,26 @@
 """Streams recordings through encoder passes, and gathers what each network found."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import tee
+from threading import Event
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from earwitness.audio.decoding import Recording
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
+from earwitness.audio.windowing import Windowing
 from earwitness.audio.windows import windows
 from earwitness.errors import AudioError
 from earwitness.inference.inputs import Input, rereadable_input
-from earwitness.inference.passes import Pass
+from earwitness.inference.passes import Pass, WindowResult
 from earwitness.models.scoring import Readings
+
+Span: TypeAlias = tuple[float, float]
 
 
 @dataclass
@@ -49,33 +55,49 @@ def analyse(
             yield first
 
 
-def _run(
-    one: Pass, inputs: Iterable[Input], heard: Callable[[float], None] | None
-) -> Generator[Analysis, None, None]:
-    def counted(recording: Recording) -> Iterator[Waveform]:
+def read(
+    analysis: Analysis,
+    windowing: Windowing,
+    heard: Callable[[float], None] | None = None,
+    stop: Event | None = None,
+) -> Iterator[tuple[Span, Waveform]]:
+    """The input's windows. What decoding finds goes into `analysis`; `stop` cuts it short."""
+    if analysis.error:
+        return
+    recording = Recording(analysis.input.source, analysis.input.channel)
+
+    def blocks() -> Iterator[Waveform]:
         for block in recording:
             if heard:
                 heard(len(block) / SAMPLE_RATE)
             yield block
+            if stop and stop.is_set():
+                return
 
-    def read(analysis: Analysis) -> Iterator[tuple[tuple[float, float], Waveform]]:
-        if analysis.error:
-            return
-        recording = Recording(analysis.input.source, analysis.input.channel)
-        try:
-            for window in windows(counted(recording), one.windowing):
-                yield (window.start, window.end), window.samples
-        except AudioError as error:
-            analysis.error = str(error)
-        analysis.seconds, analysis.truncated = recording.seconds, recording.truncated
-        analysis.damaged_packets = recording.damaged_packets
+    try:
+        for window in windows(blocks(), windowing):
+            yield (window.start, window.end), window.samples
+    except AudioError as error:
+        analysis.error = str(error)
+    analysis.seconds, analysis.truncated = recording.seconds, recording.truncated
+    analysis.damaged_packets = recording.damaged_packets
 
-    with closing(one.batcher.map(read, (Analysis(i, i.error) for i in inputs))) as done:
+
+def gather(analysis: Analysis, results: Sequence[tuple[Span, WindowResult]]) -> Analysis:
+    """`analysis`, given the results of its windows."""
+    for name in results[0][1] if results and not analysis.error else ():
+        outputs, quality = map(np.array, zip(*(r[name] for _, r in results), strict=True))
+        if not np.isfinite(outputs).all():
+            analysis.error = f"{analysis.input.path}: the model's output is not finite"
+        analysis.readings[name] = Readings(outputs, quality)
+        analysis.spans[name] = np.array([span for span, _ in results])
+    return analysis
+
+
+def _run(
+    one: Pass, inputs: Iterable[Input], heard: Callable[[float], None] | None
+) -> Generator[Analysis, None, None]:
+    reader = partial(read, windowing=one.windowing, heard=heard)
+    with closing(one.batcher.map(reader, (Analysis(i, i.error) for i in inputs))) as done:
         for analysis, results in done:
-            for name in results[0][1] if results and not analysis.error else ():
-                outputs, quality = map(np.array, zip(*(r[name] for _, r in results), strict=True))
-                if not np.isfinite(outputs).all():
-                    analysis.error = f"{analysis.input.path}: the model's output is not finite"
-                analysis.readings[name] = Readings(outputs, quality)
-                analysis.spans[name] = np.array([span for span, _ in results])
-            yield analysis
+            yield gather(analysis, results)

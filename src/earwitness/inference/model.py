@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -19,6 +19,7 @@ from earwitness.inference.detection import Detection, detection, member_name
 from earwitness.inference.embeddings import Embedding, holds_embeddings, read_embeddings
 from earwitness.inference.engine import Analysis, analyse
 from earwitness.inference.inputs import Input, by_channel, expand, single
+from earwitness.inference.live import Listener, OnWindow, Stream
 from earwitness.inference.passes import SPEAKER, EncoderPass, Network, Pass, sharing
 from earwitness.inference.verification import Side, Verification, pooled, verifications
 from earwitness.models.config import DetectorConfig, NetworkConfig, SpeakerConfig
@@ -55,12 +56,34 @@ class Model:
         return self.stored.config.speaker
 
     def detect(
-        self, audio: Source, *, channel: int | None = None, prior: float = EVEN_ODDS
+        self,
+        audio: Source,
+        *,
+        channel: int | None = None,
+        prior: float = EVEN_ODDS,
+        on_window: OnWindow | None = None,
     ) -> Detection:
-        """Judge one recording. Raises `AudioError` if it cannot be read."""
-        (record,) = self.detect_many([single(audio)], channel=channel, prior=prior)
+        """Judge one recording. Raises `AudioError` if it cannot be read.
+
+        `on_window` is given each window as soon as it is scored, in order, from another thread.
+        """
+        if on_window:
+            record = self.listener(prior).follow(replace(single(audio), channel=channel), on_window)
+        else:
+            (record,) = self.detect_many([single(audio)], channel=channel, prior=prior)
         _raise_if(record.error)
         return record
+
+    def stream(
+        self, sample_rate: int, *, channel: int | None = None, prior: float = EVEN_ODDS
+    ) -> Stream:
+        """Judge one recording whose samples are fed as they arrive."""
+        return Stream(self.listener(prior), sample_rate, channel)
+
+    def listener(self, prior: float = EVEN_ODDS) -> Listener:
+        """What scores live audio, with the encoder loaded."""
+        judge = self._detection(prior)
+        return Listener(self._passes(_members(self.detector)), judge)
 
     def detect_many(
         self,
@@ -71,12 +94,8 @@ class Model:
         heard: Heard = None,
     ) -> Iterator[Detection]:
         """Judge recordings, folders and manifests, in order. An unreadable one gets `error`."""
-        if not 0 < prior < 1:
-            raise UsageError(f"the prior must be between 0 and 1, not {prior}")
-        detector = self.detector
-        passes = self._passes(_members(detector))
-        analyses = analyse(passes, by_channel(expand(inputs), channel), heard)
-        return (detection(analysis, detector, self.version, prior) for analysis in analyses)
+        judge, passes = self._detection(prior), self._passes(_members(self.detector))
+        return (judge(a) for a in analyse(passes, by_channel(expand(inputs), channel), heard))
 
     def embed(self, audio: Source, *, channel: int | None = None) -> Embedding:
         """The voice in one recording. Raises `AudioError` if it cannot be read."""
@@ -179,6 +198,11 @@ class Model:
 
                 self._loaded[SPEAKER,] = WespeakerPass(self.stored.onnx, config.name)
             return wanted + ([self._loaded[SPEAKER,]] if onnx else [])
+
+    def _detection(self, prior: float) -> Callable[[Analysis], Detection]:
+        if not 0 < prior < 1:
+            raise UsageError(f"the prior must be between 0 and 1, not {prior}")
+        return partial(detection, detector=self.detector, model=self.version, prior=prior)
 
     def _embedding(self, analysis: Analysis) -> Embedding:
         readings = None if analysis.error else analysis.readings.get(SPEAKER)
