@@ -1,5 +1,14 @@
 """Named errors. Their messages are written for users, and name the file and the cause."""
 
+import zlib
+from zipfile import BadZipFile
+
+# What JSON, ZIP and NumPy raise on a damaged file, and a value of the wrong type when it is used.
+DAMAGE = (
+    *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError),
+    *(BadZipFile, zlib.error),
+)
+
 
 class EarwitnessError(Exception):
     """Base of every error that bad input or a bad call can cause."""

@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -19,11 +20,13 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _refuse_unfit_keys(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 (nearest,) = difflib.get_close_matches(str(key), cls.model_fields, 1, cutoff=0)
                 raise ValueError(f"unknown key {key!r}; the nearest valid one is {nearest!r}")
+            if isinstance(data[key], str) and "\0" in data[key]:  # no file's name can hold one
+                raise ValueError(f"{key} holds a NUL character")
         return data
 
     @classmethod
@@ -39,15 +42,20 @@ class Settings(BaseModel):
             raise UsageError(f"{source}: {'; '.join(f.lstrip(': ') for f in faults)}") from None
 
 
+def is_file(name: str | Path) -> bool:
+    """Unlike `Path.is_file`, false for text that is too long to be a file's name."""
+    return os.path.isfile(name)  # noqa: PTH113
+
+
 def read_toml(name: str | Path, built_in: Path) -> dict[str, Any]:
     """Read a TOML file, or the one of that name in the folder `built_in`."""
     names = {file.stem: file for file in sorted(built_in.glob("*.toml"))}
-    path = Path(name) if Path(name).is_file() else names.get(str(name))
+    path = Path(name) if is_file(name) else names.get(str(name))
     if path is None:
         raise UsageError(f"{name}: not a file, nor one of {', '.join(names)}")
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
 
 
@@ -60,7 +68,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             raise UsageError(f"--set {assignment}: expected KEY=VALUE")
         try:
             values[key.strip()] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (ValueError, RecursionError):
             values[key.strip()] = text.strip()
     return values
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from earwitness.errors import TableError
 from earwitness.tables import csv_line, write_csv
 from earwitness.tables.reading import read_table
+from earwitness.tables.writing import write_columns
 
 NAMES = ("id", "score")
 
@@ -36,6 +37,8 @@ def read(tmp_path):
         "id\tscore\né a\t-15e-1\n007\t+2\n",
         'Score report\n\n" ID ","Score"\n"é a","-1,5" \n  \n"007", "2"\n',
         "Exported,today\n,\nScore , Id\n-1.5 , é a\n,\n2,007\n",
+        "```csv\nid,score\né a,-1.5\n007,2\n```\n",
+        "The scores:\r\n\r\n~~~\r\nid,score\r\né a,-1.5\r\n007,2\r\n~~~",
         ",id,score\n0,é a,-1.5\n1,007,2\n",
         'id score\n"é a" -1.5\n007  2\n',
         '{"id": "é a", "score": -1.5, "windows": [{"end": 1}]}\n\n{"id": "007", "score": 2}\n',
@@ -68,12 +71,17 @@ def test_json_ids_stay_text(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["# x\na  1.5 \n b\t2\n", "a,1.5\nb,2\n", "a;1,5\nb;2", "a 1,5\nb 2,0"]
+    "text",
+    ["# x\na  1.5 \n b\t2\n", "a,1.5\nb,2\n", "a;1,5\nb;2", "```\na 1.5\nb 2\n```", "a 1,5\nb 2,0"],
 )
 def test_without_a_header(read, text):
     table = read(text)
     assert not table.has_header
     assert (table.text("1"), table.numbers("2").tolist()) == (["a", "b"], [1.5, 2])
+
+
+def test_a_fence_inside_a_cell_is_text(read):
+    assert read('id,score\n"a\n```\nb",1\n').text("id") == ["a\n```\nb"]
 
 
 def test_bare_quotes_when_quoting_is_off(read):
@@ -94,9 +102,13 @@ def test_bare_quotes_when_quoting_is_off(read):
         ("id,score,Score\na,1,2\n", "'score' twice"),
         ("id,score\na,1\nb,#DIV/0!\n", r"not a number: line 3 \('#DIV/0!'\)"),
         ('id,score\n"a\nb",1\nc,nan\n', "not finite: line 4"),
+        ("```\nid,score\na,x\n```\n", "not a number: line 3"),
+        ("```\nid,score\na,1\n```\nb,2\n", "text follows the table's Markdown fence"),
         ("id,score\na,1e999\n", "not finite"),
         ("id;score\na;1,234\nb;5\n", "decimals or thousands"),
         ("id;score\na;1,5\nb;2.5\n", "decimals or thousands"),
+        ('[\n {\n  "id": "a", "score": 1}\n]', "one record a line"),
+        ('```json\n{"id": "a", "score": 1}\n```', "one record a line"),
         ("id,value\na,1\n", "no column 'score'"),
         ('{"id": "a", "score": 1}\n{"id": "b", "sco', "cannot be read"),
     ],
@@ -147,3 +159,16 @@ def test_written_text_reads_back(tmp_path_factory, rows):
     write_csv(path, NAMES, rows)
     table = read_table(path, NAMES)
     assert list(zip(table.text("id"), table.text("score"), strict=True)) == rows
+
+
+any_cell = cell | st.text("a=-1 \N{NO-BREAK SPACE}\x1c'/", max_size=3)
+
+
+@given(st.lists(st.tuples(any_cell, any_cell), max_size=7))
+def test_columns_are_written_as_rows_are(tmp_path_factory, rows):
+    slow, quick = (tmp_path_factory.getbasetemp() / name for name in ("rows.csv", "columns.csv"))
+    write_csv(slow, NAMES, rows)
+    columns = {name: pa.array([row[n] for row in rows], "string") for n, name in enumerate(NAMES)}
+    with mock.patch("earwitness.tables.writing.ROWS_A_BLOCK", 3):
+        write_columns(quick, columns)
+    assert quick.read_bytes() == slow.read_bytes()

@@ -1,9 +1,9 @@
 from earwitness.tables.rendering import Grid, latex, markdown, terminal
 
 
-def test_terminal_aligns_wide_letters_and_drops_control_characters():
+def test_terminal_aligns_wide_letters_and_spells_out_control_characters():
     grid = Grid("T", ["name", "n"], [["日本", "10"], ["a\x1b\nb", "2"]], ["Note."])
-    assert terminal(grid) == "T\nname   n\n----  --\n日本  10\na  b   2\nNote.\n"
+    assert terminal(grid) == "T\nname       n\n--------  --\n日本      10\na\\x1b\\nb   2\nNote.\n"
 
 
 def test_markdown_keeps_text_as_text():

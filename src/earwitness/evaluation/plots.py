@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from earwitness.evaluation.ranking import Classes, Floats, Ranking
-from earwitness.files import replacing
+from earwitness.files import write_figure
+from earwitness.tables.text import figure_text
 
 DET_PERCENTS = (0.01, 0.1, 1, 5, 20, 50, 80)
 POINTS_DRAWN = 2000
@@ -24,7 +25,7 @@ def det_figure(systems: Mapping[str, Ranking]) -> Figure:
     axes = figure.subplots()
     for name, ranking in systems.items():
         miss, false_accept = _probit(np.clip(_thinned_errors(ranking), 1e-9, 1 - 1e-9))
-        axes.plot(false_accept, miss, label=name.replace("$", r"\$"))
+        axes.plot(false_accept, miss, label=figure_text(name))
     ticks, labels = _probit(np.array(DET_PERCENTS) / 100), [f"{p:g}" for p in DET_PERCENTS]
     limits = ticks[0], ticks[-1]
     axes.plot(limits, limits, color="grey", linestyle=":", linewidth=1)
@@ -77,8 +78,7 @@ def write_plots(
         folder / f"calibration.{suffix}": calibration_figure(ranking),
     }
     for path, figure in figures.items():
-        with replacing(path) as partial:
-            figure.savefig(partial, dpi=150)
+        write_figure(path, figure, 150)
     return list(figures)
 
 

@@ -15,6 +15,7 @@ from earwitness.tables import layouts
 from earwitness.tables.reading import read_table
 from earwitness.tables.table import Table, as_numpy, keyword, matches
 
+LARGEST_SCORE = 1e100  # so that sums of squares stay finite
 COUNTERMEASURE_COLUMNS = ("bonafide_score", "cm_score")
 SPEAKER_COLUMNS = ("speaker_score", "asv_score")
 SCORE_COLUMNS = {
@@ -62,6 +63,7 @@ class Scores:
                 named = next(iter(naming_columns(table)), name)
                 fault = f"{name} is missing, and no verdict of no_speech or error explains it"
                 table.refuse(empty & ~excused, named, fault)
+            table.refuse(np.abs(values) > LARGEST_SCORE, name, f"{name} is as good as infinite")
             total += values
         return total
 

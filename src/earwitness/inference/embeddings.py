@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from earwitness.errors import DataError, ModelError
+from earwitness.errors import DAMAGE, DataError, ModelError
 from earwitness.files import replacing
 
 FORMAT = 1
@@ -79,13 +79,21 @@ def read_embeddings(path: str | os.PathLike[str]) -> list[Embedding]:
         if stored["format"] != FORMAT:
             raise ValueError("they need a newer earwitness")
         vectors, seconds = stored["embeddings"], stored["speech_seconds"]
-        if vectors.ndim != 2 or not (np.isfinite(vectors).all() and (seconds > 0).all()):
+        if not _are_sound(vectors, seconds):
             raise ValueError("their values are damaged")
         rows = zip(stored["paths"], stored["ids"], vectors, seconds.tolist(), strict=True)
         return [
             Embedding(path=str(p), id=str(i), vector=v, speech_seconds=s, head=str(stored["head"]))
             for p, i, v, s in rows
         ]
-    except (OSError, ValueError, KeyError, SafetensorError, zipfile.BadZipFile) as error:
+    except (*DAMAGE, SafetensorError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ModelError(f"{path}: cannot be read as embeddings: {cause}") from None
+
+
+def _are_sound(vectors: NDArray[Any], seconds: NDArray[Any]) -> bool:
+    if (vectors.dtype.kind, vectors.ndim, seconds.ndim) != ("f", 2, 1) or not vectors.size:
+        return False
+    with np.errstate(all="ignore"):
+        sizes = np.r_[np.linalg.norm(vectors, axis=1), seconds]
+    return bool((np.isfinite(sizes) & (sizes > 0)).all())

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from earwitness.audio.decoding import Member
+from earwitness.files import naming
 from earwitness.inference.detection import Detection, WindowScore
 from earwitness.inference.inputs import Input
 
@@ -50,7 +51,7 @@ class Journal:
         places = [place for place, found in enumerate(self._found) if found is None]
         self.path.parent.mkdir(parents=True, exist_ok=True)
         first = list(islice(records := iter(records), 1))  # a job that cannot start leaves no file
-        with self.path.open("ab") as file:
+        with naming(self.path), self.path.open("ab") as file:
             for place, record in zip(places, chain(first, records), strict=True):
                 self._found[place] = record
                 if (key := self._keys[place]) and not record.error:

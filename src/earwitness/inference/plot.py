@@ -9,7 +9,8 @@ import numpy as np
 from earwitness.audio.decoding import Recording, Source
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import UsageError
-from earwitness.files import replacing
+from earwitness.files import write_figure
+from earwitness.tables.text import figure_text
 
 if TYPE_CHECKING:
     from earwitness.evaluation.calibration import Calibration
@@ -44,8 +45,8 @@ def draw(
     for panel, source, record in zip(panels, sources, records, strict=True):
         scores, sound = panel.subplots(2, sharex=True, height_ratios=[2, 3])
         score = "" if record.score is None else f" ({record.score:+.1f})"
-        name = "".join(c if c.isprintable() else "?" for c in Path(record.path).name)
-        scores.set_title(f"{name}: {record.verdict}{score}", loc="left", parse_math=False)
+        name = figure_text(Path(record.path).name)
+        scores.set_title(f"{name}: {record.verdict}{score}", loc="left")
         _draw_scores(scores, record, calibration)
         if record.seconds and not record.error:
             power = _spectrogram(Recording(source, record.channel), record.seconds)
@@ -53,8 +54,7 @@ def draw(
             shades = {"cmap": "magma", "vmin": power.max() - RANGE_DB}
             sound.imshow(power, origin="lower", aspect="auto", extent=extent, **shades)
         sound.set(xlabel="Seconds", ylabel="kHz")
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    write_figure(path, figure, 110)
 
 
 def _draw_scores(axes: Any, record: "Detection", calibration: "Calibration") -> None:

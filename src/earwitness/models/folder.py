@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from contextlib import ExitStack
+import shutil
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,12 +14,17 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from earwitness.errors import ModelError, UsageError
-from earwitness.files import replacing
-from earwitness.models.config import FORMAT, ModelConfig, NetworkConfig, SpeakerConfig
+from earwitness.errors import DAMAGE, ModelError, UsageError
+from earwitness.files import naming, replacing
+from earwitness.models.comparison import pair_measures
+from earwitness.models.config import FORMAT, Member, ModelConfig, NetworkConfig, SpeakerConfig
+from earwitness.models.scoring import MEASURES
 
 SHIPPED = Path(__file__).with_name("shipped")
 CONFIG_FILE, WEIGHTS_FILE, ONNX_FILE = "config.json", "model.safetensors", "speaker.onnx"
+INCOMING = ".incoming"  # a whole new model, whose files are on their way into the folder
+LARGEST_NUMBER = 1e100
+SMALL_SIZE, FEW_HEADS = 16_384, 256  # harmless to build, even if no weights bear them out
 Tensors = Mapping[str, NDArray[Any]]
 
 
@@ -82,43 +87,95 @@ def read_model(name: str | Path = "default") -> StoredModel:
     if folder.suffix.lower() == ".onnx" and folder.is_file():
         config = ModelConfig(name=folder.stem, speaker=SpeakerConfig(network="onnx"))
         return StoredModel(config, {}, folder.read_bytes())
-    if not (folder / CONFIG_FILE).is_file():
+    if not (path := _current(folder, CONFIG_FILE)).is_file():
         raise UsageError(f"{name}: not a folder with a {CONFIG_FILE}, nor one of {list(shipped)}")
-    path = folder / CONFIG_FILE
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(path.read_bytes(), parse_float=_bounded)
         found = data.get("format") if isinstance(data, dict) else None
         if found != FORMAT:
             newer = isinstance(found, int) and found > FORMAT
             raise ValueError("it needs a newer earwitness" if newer else "it has no known format")
         config = ModelConfig.parse(data, path)
-        path = folder / WEIGHTS_FILE
+        config.model_dump_json()  # refuses text that is not valid Unicode
+        path = _current(folder, WEIGHTS_FILE)
         tensors = load(path.read_bytes())
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("some weights are not finite")
-        path = folder / ONNX_FILE
+        path = _current(folder, CONFIG_FILE)
+        _require_fit(config, tensors)
+        path = _current(folder, ONNX_FILE)
         onnx = path.read_bytes() if config.speaker and config.speaker.network == "onnx" else b""
     except UsageError as error:
         raise ModelError(str(error)) from None
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+    except (*DAMAGE, SafetensorError) as error:
         raise ModelError(f"{path}: cannot be read as a model: {error}") from None
     return StoredModel(config, tensors, onnx)
+
+
+def _bounded(text: str) -> float:
+    if abs(number := float(text)) > LARGEST_NUMBER:
+        raise ValueError(f"{text} is as good as infinite")
+    return number
+
+
+def _require_fit(config: ModelConfig, tensors: Tensors) -> None:
+    """Refuse what would exhaust memory when the heads are built, or fail only once audio comes."""
+    parts: list[tuple[Member | SpeakerConfig, Collection[str]]] = [
+        (member, MEASURES) for member in (config.detector.members if config.detector else ())
+    ]
+    if config.speaker:
+        parts.append((config.speaker, pair_measures(np.ones(1), np.zeros((1, 2), int))))
+    largest = max([SMALL_SIZE, *(tensor.size for tensor in tensors.values())])
+    for part, measures in parts:
+        if unknown := part.adjustment.conditions.keys() - set(measures):
+            raise ValueError(f"it allows for an unknown condition, {min(unknown)!r}")
+        if not isinstance(network := part.network, NetworkConfig):
+            continue
+        sizes = [size for _, size in network.head if isinstance(size, int)]
+        if max(sizes, default=0) > largest or network.heads > max(FEW_HEADS, len(tensors)):
+            raise ValueError("its heads are larger than its weights")
+        if part is config.speaker and (cohort := tensors.get("speaker.cohort")) is not None:
+            width = getattr(network.head, "outputs", None)
+            if cohort.ndim != 2 or not cohort.size or width not in (None, cohort.shape[1]):
+                raise ValueError("its cohort does not fit its speaker head")
 
 
 def refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder}: is a file; a model is a folder")
-    if not overwrite and any((folder / name).exists() for name in (CONFIG_FILE, WEIGHTS_FILE)):
+    if not overwrite and any(_current(folder, n).exists() for n in (CONFIG_FILE, WEIGHTS_FILE)):
         raise UsageError(f"{folder}: already holds a model; choose another or use --overwrite")
 
 
 def write_model(folder: Path, model: StoredModel, *, overwrite: bool = False) -> None:
-    """Every file is whole on disk before any takes its place, and the configuration goes last."""
+    """Wherever this is stopped, `read_model` gives the whole earlier model or the whole new one.
+
+    One rename makes all the new files count. They then move into place, one by one.
+    """
     refuse_to_overwrite(folder, overwrite)
     contents = {
         CONFIG_FILE: (model.config.model_dump_json(indent=1) + "\n").encode(),
         WEIGHTS_FILE: save({name: np.array(t, order="C") for name, t in model.tensors.items()}),
     } | ({ONNX_FILE: model.onnx} if model.onnx else {})
-    with ExitStack() as stack:
+    _move_in(folder)
+    with replacing(folder / INCOMING) as partial:
+        with naming(folder, partial):
+            partial.mkdir()
         for name, content in contents.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
+            with naming(folder / name, partial / name):
+                (partial / name).write_bytes(content)
+            if (folder / name).exists():
+                shutil.copymode(folder / name, partial / name)
+    _move_in(folder)
+
+
+def _current(folder: Path, name: str) -> Path:
+    return path if (path := folder / INCOMING / name).exists() else folder / name
+
+
+def _move_in(folder: Path) -> None:
+    """The configuration goes last, as it is what marks a folder as a model."""
+    if (incoming := folder / INCOMING).is_dir():
+        for path in sorted(incoming.iterdir(), key=lambda path: path.name == CONFIG_FILE):
+            path.replace(folder / path.name)
+        incoming.rmdir()

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from earwitness.evaluation.ranking import Floats
+from earwitness.tables.text import figure_text
 
 Line = Mapping[float, Sequence[float]]
 """The runs at each x."""
@@ -39,9 +40,9 @@ def lines(
         axes.set_xticks(ticks, [f"{x:g}" for x in ticks])
         if marked and title in marked:
             axes.axvline(marked[title], color="grey", linestyle=":")
-        axes.set(xlabel=_plain(labels[0]), ylabel=labels[1], title=_plain(title))
+        axes.set(xlabel=figure_text(labels[0]), ylabel=labels[1], title=figure_text(title))
         axes.grid(alpha=0.3)
-        axes.legend(handles, map(_plain, series), fontsize="small")
+        axes.legend(handles, map(figure_text, series), fontsize="small")
     return figure
 
 
@@ -73,9 +74,9 @@ def heat_map(
             text = f"{value:.{2 if signed else 1}f}" + f"\n± {error:.2f}" * bool(error > 0)
             colour = "white" if abs(coloured[row, column]) > 0.6 * reach else "black"
             axes.text(column, row, text, ha="center", va="center", color=colour, size="small")
-    axes.set_yticks(range(len(values)), map(_plain, names[0]))
+    axes.set_yticks(range(len(values)), map(figure_text, names[0]))
     turned = 90 * (len(values) > MOST_LABELLED_CELLS)
-    axes.set_xticks(range(len(values)), map(_plain, names[1]), rotation=turned)
+    axes.set_xticks(range(len(values)), map(figure_text, names[1]), rotation=turned)
     axes.set(ylabel=labels[0], xlabel=labels[1])
     return figure
 
@@ -96,7 +97,7 @@ def shift_arrows(pairs: Mapping[tuple[str, str], NDArray[Any]]) -> Figure:
         mean = {"arrowstyle": "-|>", "color": "C3", "linewidth": 2, "shrinkA": 0, "shrinkB": 0}
         axes.annotate("", tuple(points.mean(0)), (0, 0), arrowprops=mean)
         count = f"{len(moves)} speaker{'s' * (len(moves) > 1)}"
-        axes.set(title=_plain(f"{pair[0]} to {pair[1]}, {count}"))
+        axes.set(title=figure_text(f"{pair[0]} to {pair[1]}, {count}"))
         axes.set(xlabel="Along the mean shift", ylabel="Across it")
         axes.grid(alpha=0.3)
     return figure
@@ -118,8 +119,3 @@ def _error_bars(axes: Axes, line: Line, xs: Sequence[float], style: str) -> Any:
     spreads = [one.std(ddof=1) if len(one) > 1 else 0 for one in runs]
     means = [one.mean() for one in runs]
     return axes.errorbar(sorted(xs), means, spreads, fmt=style, capsize=2, markersize=4)
-
-
-def _plain(text: str) -> str:
-    """Matplotlib reads text between dollar signs as a formula."""
-    return text.replace("$", r"\$")

@@ -14,13 +14,13 @@ import torch
 
 from earwitness.corpora.manifest import Clip, read_manifest
 from earwitness.errors import DataError, EarwitnessError, UsageError
-from earwitness.files import write_text
 from earwitness.inference.workers import Workers
 from earwitness.models.folder import read_model
 from earwitness.studies import scoring
 from earwitness.studies.estimates import Load
 from earwitness.studies.features import CPU, Pass, Passes, in_passes
 from earwitness.studies.identity import Settler, Viewers, digest
+from earwitness.studies.results import write_result
 from earwitness.studies.runner import Task
 from earwitness.studies.spec import GridSpec
 from earwitness.tables.table import examples
@@ -274,7 +274,7 @@ def _complete(training: Training, device: torch.device, data: Data) -> None:
     if not training.trained:
         rate = _development_eer(folder / "model/metrics.jsonl", recipe.keep)
         summary = {"dev_eer": rate, "feature_rms": scorer.feature_rms()}
-        write_text(folder / SUMMARY_FILE, json.dumps(summary))
+        write_result(folder / SUMMARY_FILE, summary)
     for name in training.unscored:
         scorer.write(training.scores[name], data.tests[name])
 

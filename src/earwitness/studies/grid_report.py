@@ -1,6 +1,5 @@
 """The tables and figures of a grid study, from its kept cells."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from earwitness.studies import controls, figures, scoring
 from earwitness.studies.grid import SUMMARY_FILE, Cell, GridStudy, shown
 from earwitness.studies.page import Caution, Part, Picture, Sections, mean_and_spread
 from earwitness.studies.published import OTHER_SPLITS, RECIPES, TRAINING_CORPUS, published
+from earwitness.studies.results import read_result
 from earwitness.tables.rendering import Grid
 from earwitness.training.recipe import Recipe, load_recipe
 
@@ -76,7 +76,9 @@ class GridReport:
         if not training or not training.done:
             return (row | {"error": failures[cell.name]} for row in rows.values())
         system = self.systems.setdefault(key, System(cell.recipe, training.recipe))
-        system.summaries.append(json.loads((training.folder / SUMMARY_FILE).read_text()))
+        system.summaries.append(
+            read_result(training.folder / SUMMARY_FILE, "dev_eer", "feature_rms")
+        )
         for test, path in training.scores.items():
             scores, unscored = scoring.read_scores(path)
             ranking = Ranking.of(scores, (~self.positive[test]).astype(np.int8))

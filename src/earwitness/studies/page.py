@@ -1,7 +1,6 @@
 """Writes a report as one self-contained page, and its tables and figures as files of their own."""
 
 import base64
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from earwitness.files import replacing, write_text
+from earwitness.files import write_figure, write_text
 from earwitness.tables.rendering import Grid, render
 
 REPORT_FILE = "report.html"
@@ -106,10 +105,9 @@ def _table(grid: Grid) -> str:
 
 
 def _picture(picture: Picture, folder: Path) -> str:
-    picture.figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_AN_INCH)
-    with replacing(folder / f"{re.sub(r'[^a-z0-9]+', '-', picture.name.lower())}.png") as partial:
-        partial.write_bytes(png.getvalue())
-    data, caption = base64.b64encode(png.getvalue()).decode(), escape(picture.caption)
+    path = folder / f"{re.sub(r'[^a-z0-9]+', '-', picture.name.lower())}.png"
+    png = write_figure(path, picture.figure, DOTS_AN_INCH)
+    data, caption = base64.b64encode(png).decode(), escape(picture.caption)
     return (
         f'<figure><img alt="{caption}" src="data:image/png;base64,{data}">'
         f"<figcaption>{caption}</figcaption></figure>"

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from earwitness.errors import UsageError
-from earwitness.settings import Settings, overridden, read_toml
+from earwitness.settings import Settings, is_file, overridden, read_toml
 from earwitness.training.recipe import Recipe, load_recipe
 
 BUILT_IN = Path(__file__).with_name("specs")
@@ -32,7 +32,7 @@ class Spec(Settings):
         """With one value of each axis."""
         keys = {**self.set, **values}
         if name := keys.pop("recipe", self.recipe):
-            return load_recipe(name, keys)
+            return load_recipe(str(name), keys)
         return Recipe.parse(overridden({}, keys), self.title)
 
     def pinned(self, recipe: Recipe) -> Recipe:
@@ -130,7 +130,7 @@ def load_spec(
             raise UsageError(f"{name}: {table} must be a table")
         if table in data:
             data[table] = flattened(data[table])
-    if Path(name).is_file():
+    if is_file(name):
         _anchor(data, Path(name).parent)
     kind = TransferSpec if data.get("kind") == "transfer" else GridSpec
     for table in "set", "grid":
@@ -159,7 +159,7 @@ def _anchor(data: dict[str, Any], folder: Path) -> None:
     """Manifests and recipe files are named from the spec's own folder."""
 
     def recipe(name: Any) -> Any:
-        return str(folder / name) if isinstance(name, str) and (folder / name).is_file() else name
+        return str(folder / name) if isinstance(name, str) and is_file(folder / name) else name
 
     for key in {"train", "test"} & data.keys():
         data[key] = [folder / str(path) for path in _listed(data[key])]

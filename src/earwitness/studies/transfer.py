@@ -1,6 +1,5 @@
 """A transfer study: its trainings, and the work of running and testing one."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -23,7 +22,7 @@ from earwitness.corpora.sources import source_of
 from earwitness.errors import DataError, UsageError
 from earwitness.evaluation import metrics
 from earwitness.evaluation.measures import DEFAULT_TARGET_PRIOR
-from earwitness.files import replacing, write_text
+from earwitness.files import replacing
 from earwitness.inference.workers import Workers
 from earwitness.models.comparison import compare
 from earwitness.models.scoring import unit
@@ -31,6 +30,7 @@ from earwitness.studies.design import Population, TrialSet, Voices
 from earwitness.studies.estimates import Load
 from earwitness.studies.features import CPU, Pass, Passes, in_passes
 from earwitness.studies.identity import Settler, Viewers, digest
+from earwitness.studies.results import write_result
 from earwitness.studies.runner import Task
 from earwitness.studies.shift import centroids, shift
 from earwitness.studies.spec import EmbeddingSteps, TransferSpec
@@ -293,7 +293,7 @@ def _complete(cell: Training, device: torch.device, data: Data) -> None:
             arrays[f"{pair[0]}/{pair[1]} centroids"] = centroids(both)
     with replacing(cell.folder / SCORES_FILE) as partial_file:
         np.savez(partial_file, allow_pickle=False, **arrays)
-    write_text(cell.folder / RESULT_FILE, json.dumps(result))
+    write_result(cell.folder / RESULT_FILE, result)
 
 
 def _scores(trials: TrialSet, vectors: Mapping[Clip, NDArray[np.float32]]) -> NDArray[np.float32]:

@@ -1,6 +1,5 @@
 """The tables and figures of a transfer study, from its kept cells."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
@@ -11,6 +10,7 @@ import numpy as np
 from earwitness.evaluation.ranking import Floats
 from earwitness.studies import cltm, figures
 from earwitness.studies.page import Caution, Part, Picture, Sections, mean_and_spread
+from earwitness.studies.results import read_result, reading
 from earwitness.studies.transfer import (
     RESULT_FILE,
     SCORES_FILE,
@@ -48,8 +48,8 @@ class TransferReport:
     def __init__(self, study: TransferStudy, failures: Mapping[str, str]) -> None:
         self.study, self.failures, self.languages = study, failures, study.spec.languages
         self.results = {
-            (cell.mix, cell.draw, cell.recipe.seed): json.loads(
-                (cell.folder / RESULT_FILE).read_text()
+            (cell.mix, cell.draw, cell.recipe.seed): read_result(
+                cell.folder / RESULT_FILE, "sets", "shifts"
             )
             for cell in study.cells
             if cell.done
@@ -298,7 +298,7 @@ class TransferReport:
             if cell.shifts and (cell.draw, cell.recipe.seed) == self.runs[0]
         )
         drawn = [pair for pair in pairs if found[pair][0]["speakers"] >= min(most, 2)]
-        with np.load(cell.folder / SCORES_FILE) as stored:
+        with reading(path := cell.folder / SCORES_FILE), np.load(path) as stored:
             ends = {(a, b): stored[f"{a}/{b} centroids"] for a, b in drawn[:MOST_PAIRS_DRAWN]}
         caption = "Each line is one speaker's shift in the first run; the arrow is their mean."
         yield Picture("embedding-shift", figures.shift_arrows(ends), caption)

@@ -26,6 +26,8 @@ from earwitness.tables.table import Table, Texts, as_numpy, keyword
 SEPARATORS = ("\t", ",", ";", "|", " ")
 LINES_SEARCHED_FOR_HEADER = 20
 JSON_BLOCK_BYTES = 1 << 22
+JSON_START_CHARACTERS = 200
+FENCE = r" *(?:```+|~~~+) ?\w* *"
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -44,15 +46,33 @@ def read_table(path: str | Path, names: Collection[str], *, quoted: bool = True)
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.peek(JSON_BLOCK_BYTES)):
                 return _read_json_lines(path, file)
-            text = file.read().decode("utf-8-sig")
+            text = _unfenced(path, file.read().decode("utf-8-sig"))
         if not re.search(r"\S", text):
             raise TableError(f"{path}: the file is empty")
+        if re.search(r'(?m)^\s*\[?\s*\{\s*"[^"]*"\s*:', text[:JSON_START_CHARACTERS]):
+            raise TableError(f"{path}: JSON must be one record a line, with nothing around them")
         return _read_delimited(path, text, names, quoted)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TableError(f"{path}: line {line} is not UTF-8 text; save it as CSV UTF-8") from None
-    except (pa.ArrowException, gzip.BadGzipFile, zlib.error, EOFError, csv.Error) as error:
+    except (pa.ArrowException, OSError, zlib.error, EOFError, csv.Error) as error:
+        if getattr(error, "filename", None):  # the file could not be opened, and is named
+            raise
         raise TableError(f"{path}: cannot be read: {error}") from None
+
+
+def _unfenced(path: Path, text: str) -> str:
+    """Blank the fence of a Markdown code block, which a table copied from a page may stand in."""
+    head = islice(_lines(text), LINES_SEARCHED_FOR_HEADER)
+    opening = next((line for line in head if re.fullmatch(FENCE, line[1])), None)
+    if not opening or text.count('"', 0, opening.start()) % 2:  # then it is inside a cell
+        return text
+    inner, *after = re.split(rf"(?<=[\r\n]){FENCE}(?![^\r\n])", text[opening.end(1) :], maxsplit=1)
+    if more := "".join(after).strip():
+        raise TableError(
+            f"{path}: text follows the table's Markdown fence ({more[:40]!r}); remove it"
+        )
+    return text[: opening.start()] + inner
 
 
 def _read_parquet(path: Path) -> Table:
@@ -72,7 +92,7 @@ def _read_json_lines(path: Path, file: io.BufferedIOBase) -> Table:
             continue
         try:
             first = dict(json.loads(block.partition(b"\n")[0]))
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             raise TableError(f"{path}: not one JSON record a line: {error}") from None
         # Left to itself, Arrow would turn an id such as 2024-01-31 into a timestamp.
         names = [name for name in first if isinstance(first[name], str)]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from earwitness.tables.text import printable
+
 LATEX_ESCAPES = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {
@@ -32,10 +34,10 @@ class Grid:
 
 
 def terminal(grid: Grid) -> str:
-    header, *rows = _aligned(grid, _one_line)
+    header, *rows = _aligned(grid, printable)
     lines = [header, ["-" * cell_len(cell) for cell in header], *rows]
     body = ("  ".join(cells).rstrip() for cells in lines)
-    return "\n".join([_one_line(grid.title), *body, *map(_one_line, grid.notes)]) + "\n"
+    return "\n".join([printable(grid.title), *body, *map(printable, grid.notes)]) + "\n"
 
 
 def markdown(grid: Grid) -> str:
@@ -79,16 +81,12 @@ def _aligned(grid: Grid, escape: Callable[[str], str]) -> list[list[str]]:
     return [[padded(*cell) for cell in enumerate(cells)] for cells in lines]
 
 
-def _one_line(text: str) -> str:
-    return "".join(c if c.isprintable() else " " for c in text)
-
-
 def _markdown_text(text: str) -> str:
     # A bracket alone is no link, and an underscore inside a word is no emphasis.
     special = r"[\\`*|<>&~$]|(?<=\])[(:]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(special, r"\\\g<0>", _one_line(text))
+    return re.sub(special, r"\\\g<0>", printable(text))
 
 
 def _latex_text(text: str) -> str:
     # After the \\ that ends a row, a bracket or star would be read as its argument.
-    return re.sub(r"^(?=[\[*])", "{}", _one_line(text).translate(LATEX_ESCAPES))
+    return re.sub(r"^(?=[\[*])", "{}", printable(text).translate(LATEX_ESCAPES))

@@ -10,21 +10,25 @@ from earwitness.files import replacing
 FORMULA_START = r"['\s]*[=+\-@]"
 _FORMULA = re.compile(FORMULA_START)
 _HARMLESS = re.compile(r"-|[+-]\d+(\.\d*)?([eE][+-]?\d+)?")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+QUOTED = r'[",;\t\r\n]'
+_NEEDS_QUOTES = re.compile(QUOTED)
 
 
 def csv_line(values: Iterable[object]) -> str:
     """One row, with its line end. None is an empty cell; a would-be formula gets an apostrophe."""
-    return ",".join(map(_cell, values)) + "\n"
+    return ",".join(map(csv_cell, values)) + "\n"
 
 
 def write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        replacing(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
         file.write(csv_line(header))
         file.writelines(map(csv_line, rows))
 
 
-def _cell(value: object) -> str:
+def csv_cell(value: object) -> str:
     text = "" if value is None else str(value)
     if isinstance(value, int | float):
         return text

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -50,6 +50,19 @@ def encoded(texts: Texts) -> tuple[list[str], NDArray[np.int32]]:
     """The distinct values in order of appearance, and each row's index among them."""
     coded = pc.dictionary_encode(texts)
     return coded.dictionary.to_pylist(), as_numpy(coded.indices)
+
+
+def respelt(texts: Texts, spell: Callable[[str], str]) -> Texts:
+    """Each cell through `spell`, which is called once for each distinct value."""
+    values, index = encoded(texts)
+    return pa.array(map(spell, values), pa.string()).take(index)
+
+
+def with_folders(paths: Texts, spell: Callable[[str], str]) -> Texts:
+    """Each path's folder, with its last slash, through `spell`. Every path needs a slash."""
+    halves = pc.split_pattern(paths, "/", max_splits=1, reverse=True)
+    folders = respelt(pc.list_element(halves, 0), lambda folder: spell(folder + "/"))
+    return pc.binary_join_element_wise(folders, pc.list_element(halves, 1), "")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from earwitness.errors import ModelError
+from earwitness.errors import DAMAGE, ModelError
 from earwitness.files import replacing
 from earwitness.models.network import learned_state
 
@@ -54,9 +54,9 @@ class Checkpoint:
                 for key in file.keys():  # noqa: SIM118
                     part, name = key.split("/", 1)
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-        except SafetensorError as error:
+            self.learner.load_state_dict(parts.pop("now"), strict=False)
+        except (*DAMAGE, SafetensorError) as error:
             raise ModelError(f"{self.path}: damaged ({error}); use --overwrite") from None
-        self.learner.load_state_dict(parts.pop("now"), strict=False)
         self.best = parts.pop("best", {})
         moments = {int(index): state for index, state in parts.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
