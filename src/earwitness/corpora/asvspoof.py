@@ -1,15 +1,17 @@
 """ASVspoof 2019 LA, 2021 LA and DF, and ASVspoof 5."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from earwitness.corpora.download import Columns, Download, Listing
+from earwitness.corpora.download import Audio, Columns, Download, Listing
 from earwitness.tables.layouts import KEYS, with_names
 from earwitness.tables.reading import read_table
-from earwitness.tables.table import Table
+from earwitness.tables.table import Table, encoded, respelt
 from earwitness.tables.vocabulary import BONAFIDE, KNOWN_SEPARATOR
 
 log = logging.getLogger("earwitness")
@@ -33,11 +35,12 @@ def asvspoof2021(download: Download, track: str) -> Iterator[Listing]:
             if path.parent.name == "ASV" or f"{track}_E_".encode() not in file.readline():
                 continue
         key = _protocol(path)
-        yield _manifest("all", key, audio)
-        subsets = np.array(key.text("subset"))
-        for subset in np.unique(subsets):
-            rows = key.taken(np.flatnonzero(subsets == subset))
-            yield _manifest(subset.removesuffix("_track"), rows, audio)
+        yield (whole := _manifest("all", key, audio))
+        subsets, index = encoded(key.columns[key.require("subset")])
+        for subset in sorted(subsets):
+            rows = np.flatnonzero(index == subsets.index(subset))
+            columns = {name: pc.take(cells, rows) for name, cells in whole.columns.items()}
+            yield Listing(subset.removesuffix("_track"), columns["id"], columns)
         return
     for path, _ in download.files(rf"ASVspoof2021\.{track}\.cm\.eval\.trl\.txt"):
         log.warning("%s: no CM/trial_metadata.txt, so the clips have no labels", download.root)
@@ -57,31 +60,30 @@ def _protocol(path: Path) -> Table:
     return with_names(read_table(path, ()), KEYS, "a line of an ASVspoof protocol")
 
 
-def _manifest(split: str, protocol: Table, audio: Mapping[str, str]) -> Listing:
-    columns = {name: protocol.text(name) for name in protocol.columns}
-    ids = protocol.text("id")
-    if attacks := columns.pop("attack", None):
-        pairs = zip(attacks, columns["label"], strict=True)
-        columns["system"] = ["" if label == BONAFIDE else attack for attack, label in pairs]
+def _manifest(split: str, protocol: Table, audio: Audio) -> Listing:
+    columns, ids = dict(protocol.columns), protocol.columns[protocol.require("id")]
+    if "attack" in columns:
+        columns["system"] = pc.if_else(
+            pc.equal(columns["label"], BONAFIDE), "", columns.pop("attack")
+        )
     if "language" in columns:  # the DF key's column describes the voice conversion task
         columns["task_language"] = columns.pop("language")
-    return Listing(split, ids, {"path": list(map(audio.get, ids)), **columns})
+    return Listing(split, ids, {"path": audio.find(ids), **columns})
 
 
-def _trials(
-    split: str, protocol: Table, enrolments: Iterable[Path], audio: Mapping[str, str]
-) -> Listing:
-    known = {}
+def _trials(split: str, protocol: Table, enrolments: Iterable[Path], audio: Audio) -> Listing:
+    known: dict[str, str] = {}
     for path in enrolments:
         table = with_names(read_table(path, ()), {"..": "speaker ids"}, "'speaker id,id,...'")
-        for speaker, ids in zip(table.text("speaker"), table.text("ids"), strict=True):
-            if all(name in audio for name in ids.split(",")):
-                known[speaker] = KNOWN_SEPARATOR.join(audio[name] for name in ids.split(","))
-    speakers, names = protocol.text("speaker"), protocol.text("id")
+        ids = pc.split_pattern(table.columns["ids"], ",")
+        paths = pa.ListArray.from_arrays(ids.offsets, audio.find(ids.values))
+        joined = pc.binary_join(paths, KNOWN_SEPARATOR).to_pylist()  # None if one is absent
+        known |= {s: one for s, one in zip(table.text("speaker"), joined, strict=True) if one}
+    kept = {n: protocol.columns[protocol.require(n)] for n in ("label", "speaker", "id", "attack")}
     columns: Columns = {
-        "known": list(map(known.get, speakers)),
-        "questioned": list(map(audio.get, names)),
-        **{name: protocol.text(name) for name in ("label", "speaker", "id", "attack")},
+        "known": respelt(kept["speaker"], lambda speaker: known.get(speaker, "")),
+        "questioned": audio.find(kept["id"]),
+        **kept,
     }
-    trials = [f"{speaker} {name}" for speaker, name in zip(speakers, names, strict=True)]
+    trials = pc.binary_join_element_wise(kept["speaker"], kept["id"], " ")
     return Listing(f"{split}-trials", trials, columns)

@@ -3,23 +3,25 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import compress
+from functools import partial, reduce
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from earwitness.corpora import asvspoof
 from earwitness.corpora.ara_df import ara_df
 from earwitness.corpora.common_voice import common_voice
-from earwitness.corpora.download import Download, Listing
+from earwitness.corpora.download import Download, Listing, as_texts
 from earwitness.corpora.folders import folders
 from earwitness.corpora.in_the_wild import in_the_wild
 from earwitness.corpora.manifest import TEXT_COLUMNS, paths_from
 from earwitness.corpora.voxceleb import voxceleb
 from earwitness.errors import DataError, UsageError
 from earwitness.files import write_text
-from earwitness.tables import write_csv
-from earwitness.tables.table import examples, keyword
+from earwitness.tables.table import Texts, examples, keyword, with_folders
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR
+from earwitness.tables.writing import write_columns
 
 log = logging.getLogger("earwitness")
 
@@ -78,25 +80,18 @@ def _plain(name: str) -> str:
 
 def _write(listing: Listing, target: Path, corpus: str) -> Prepared | None:
     audio = [name for name in AUDIO_COLUMNS if name in listing.columns]
-    present = list(map(all, zip(*(listing.columns[name] for name in audio), strict=True)))
-    if not any(present):
+    order = dict.fromkeys([*audio, "id", *TEXT_COLUMNS, *listing.columns])
+    columns = {name: as_texts(listing.columns[name]) for name in order if name in listing.columns}
+    present = reduce(pc.and_, (pc.not_equal(columns[name], "") for name in audio))
+    if not (rows := present.true_count):
         log.warning("%s: not written, as all %d rows lack their audio", target, len(present))
         return None
-    relative = paths_from(target.parent)
+    if rows < len(present):
+        columns = {name: cells.filter(present) for name, cells in columns.items()}
+    columns |= {name: _relative(columns[name], target.parent, name == "known") for name in audio}
+    write_columns(target, columns | {"corpus": pa.repeat(as_texts([corpus])[0], rows)})
 
-    @cache
-    def relative_all(paths: str) -> str:
-        return KNOWN_SEPARATOR.join(map(relative, paths.split(KNOWN_SEPARATOR)))
-
-    order = dict.fromkeys([*audio, "id", *TEXT_COLUMNS, *listing.columns])
-    columns = {n: compress(listing.columns[n], present) for n in order if n in listing.columns}
-    spelt = {
-        n: map(relative_all if n == "known" else relative, map(str, columns[n])) for n in audio
-    }
-    rows = zip(*{**columns, **spelt}.values(), strict=True)
-    write_csv(target, [*columns, "corpus"], ((*row, corpus) for row in rows))
-
-    missing = [name for name, found in zip(listing.names, present, strict=True) if not found]
+    missing = as_texts(listing.names).filter(pc.invert(present)).to_pylist()
     report = target.with_suffix(".missing.txt")
     if missing:
         write_text(report, "".join(f"{name}\n" for name in missing))
@@ -106,4 +101,13 @@ def _write(listing: Listing, target: Path, corpus: str) -> Prepared | None:
         )
     else:
         report.unlink(missing_ok=True)
-    return Prepared(target, sum(present), missing)
+    return Prepared(target, rows, missing)
+
+
+def _relative(paths: Texts, home: Path, joined: bool) -> Texts:
+    """Full paths as a list in `home` spells them. A cell may hold several, if they are `joined`."""
+    if not joined:
+        return with_folders(paths, paths_from(home))
+    parts = pc.split_pattern(paths, KNOWN_SEPARATOR)
+    spelt = pa.ListArray.from_arrays(parts.offsets, with_folders(parts.values, paths_from(home)))
+    return pc.binary_join(spelt, KNOWN_SEPARATOR)

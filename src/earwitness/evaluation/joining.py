@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from earwitness.errors import TableError
 from earwitness.evaluation.keys import ID_COLUMNS
 from earwitness.evaluation.ranking import Ints
-from earwitness.tables.table import Table, Texts, as_numpy, composed, examples, matches
+from earwitness.tables.table import (
+    Table,
+    Texts,
+    as_numpy,
+    composed,
+    examples,
+    matches,
+    with_folders,
+)
 from earwitness.tables.vocabulary import AUDIO_SUFFIX, PATH_COLUMNS
 
 log = logging.getLogger("earwitness")
@@ -188,9 +196,11 @@ def _tidy(paths: Texts) -> Texts:
 
 
 def _absolute(folder: Path, paths: Texts) -> Texts:
-    base, normalise = str(folder.absolute()), os.path.normpath
-    listed = pc.replace_substring(paths, "\\", "/").to_pylist()
-    return pa.array([normalise(path if path[:1] == "/" else f"{base}/{path}") for path in listed])
+    base = str(folder.absolute()).encode(errors="backslashreplace").decode()
+    listed = pc.replace_substring(paths, "\\", "/")
+    joined = pc.binary_join_element_wise(base, listed, "/")
+    full = pc.if_else(pc.starts_with(listed, "/"), listed, joined)
+    return with_folders(full, lambda parent: os.path.normpath(parent) + "/")
 
 
 def _merit(rows: Ints) -> tuple[int, int]:
