@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import huggingface_hub
 import pytest
 import torch
+from failing import no_room_for
 from safetensors.torch import save
 
 from earwitness.encoders import hub
@@ -67,6 +68,14 @@ def test_an_interrupted_download_keeps_its_whole_tensors(server):
     server.cut_after, server.sent = None, 0
     fetch(0, 1, 2)
     assert server.sent == 2 * TENSOR_BYTES
+
+
+def test_a_full_disk_keeps_the_tensors_that_are_whole(server, tmp_path):
+    fetch(0)
+    with no_room_for("layer.1"), pytest.raises(OSError, match=r"layer\.1"):
+        fetch(0, 1)
+    assert [path.name for path in tmp_path.rglob("*.tensors/*.?")] == ["layer.0"]
+    fetch(0, 1)
 
 
 def test_with_no_hub_and_no_cache_the_error_says_what_to_do(server):
