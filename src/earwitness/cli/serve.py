@@ -1,0 +1,69 @@
+"""`earwitness serve`."""
+
+import os
+import signal
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earwitness.cli.options import DeviceOption, ModelOption, PrecisionOption
+from earwitness.errors import UsageError
+from earwitness.server.limits import Limits
+
+EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn")
+
+
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs EARWITNESS_TOKEN.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A name that clients use for it; may be repeated."),
+    ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
+    ] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The certificate's private key.")
+    ] = None,
+    max_megabytes: Annotated[
+        float, typer.Option(min=0.001, help="Of one request's upload.")
+    ] = Limits.upload_bytes // 10**6,
+    max_minutes: Annotated[
+        float, typer.Option(min=0.01, help="Of one request's audio.")
+    ] = Limits.audio_seconds // 60,
+    max_queue: Annotated[
+        int, typer.Option(min=1, help="Requests in hand at one time.")
+    ] = Limits.queue,
+    model: ModelOption = "default",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = None,
+) -> None:
+    """Serve a web page and an HTTP API for detect, verify and embed.
+
+    If the environment variable EARWITNESS_TOKEN is set, clients must send its value.
+    """
+    if not all(map(find_spec, EXTRA)):
+        raise UsageError("serve needs the server extra; in a clone, pip install '.[server]'")
+    if key and not certificate:
+        raise UsageError("--key goes with --certificate")
+
+    from earwitness.server.access import TOKEN_VARIABLE, Access
+
+    access = Access(host, tuple(allow_host or ()), os.environ.get(TOKEN_VARIABLE))
+    limits = Limits(round(max_megabytes * 1e6), max_minutes * 60, max_queue)
+
+    from earwitness.inference.model import load
+    from earwitness.server.listening import Server
+
+    loaded = load(model, device=device, precision=precision)
+    server = Server(loaded, port, access, limits, certificate, key)
+    # uvicorn raises the signal again when it has finished, but that stop is a success.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        server.run()

@@ -1,0 +1,180 @@
+"""The page, in real Chromium."""
+
+import hashlib
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from recordings import HUMAN, RATE, SYNTHETIC, speech, tone, write
+
+from earwitness.server.access import Access
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--use-fake-device-for-media-stream",
+]
+PATIENCE_MS = 120_000
+MARKUP = '<img src=x onerror="alert(1)">&amp;\u202e.wav'
+SHOWN = MARKUP.replace("\u202e", "\\u202e")
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on PATH")
+    microphone = write(tmp_path_factory.mktemp("microphone") / "speech.wav", speech())
+    flags = [*FLAGS, f"--use-file-for-fake-audio-capture={microphone}"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, client):
+    """A phone's screen. A script error, a breach of the policy or an outside request fails."""
+    with browser.new_context(viewport={"width": 340, "height": 700}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m))
+        page.on("request", lambda r: re.match(r"http(?!://127.0.0.1:)", r.url) and faults.append(r))
+        page.goto(str(client.base_url))
+        yield page
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert not faults
+
+
+def choose(page, path, field="file", name=None):
+    file = {"name": name or path.name, "mimeType": "", "buffer": path.read_bytes()}
+    page.set_input_files(f"[name={field}]", file)
+
+
+def position(page):
+    return float(page.get_by_role("slider").get_attribute("aria-valuenow"))
+
+
+def saved(page, button, folder):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=button).click()
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path
+
+
+def test_a_verdict_its_error_rate_and_playing_by_keyboard_and_pointer(page, model):
+    page.get_by_role("button", name="a synthetic voice").press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("Probably a synthetic voice")
+    rate = f"{100 * model.detector.calibration.rates.false_reject:.2g} % of human recordings"
+    expect(page.locator(".rate")).to_contain_text(rate)
+    expect(page.locator(".result")).to_contain_text("evidence, not proof")
+
+    slider, pause = page.get_by_role("slider"), page.get_by_role("button", name="Pause")
+    for key in "End", "Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft":
+        slider.press(key)
+    expect(slider).to_have_attribute("aria-valuetext", re.compile("0:02 (Synthetic|Unclear)"))
+    slider.press("Space")
+    expect(page.locator(".time")).not_to_contain_text("0:02 /")
+    slider.press("Home")
+    slider.click(position={"x": slider.bounding_box()["width"] / 4, "y": 9})
+    assert position(page) == pytest.approx(len(speech(SYNTHETIC)) / RATE / 4, abs=0.1)
+    pause.click()
+    expect(pause).to_have_count(0)
+
+
+def test_a_dropped_file_that_the_browser_cannot_decode_is_drawn_all_the_same(page, tmp_path):
+    joined = np.concatenate([speech(), np.zeros(2 * RATE), speech(SYNTHETIC)])
+    data = write(tmp_path / "call.au", joined, "pcm_mulaw").read_bytes()
+    transfer = page.evaluate_handle(
+        """hex => {
+            const transfer = new DataTransfer();
+            const bytes = Uint8Array.from(hex.match(/../g), pair => parseInt(pair, 16));
+            transfer.items.add(new File([bytes], "call.au"));
+            return transfer;
+        }""",
+        data.hex(),
+    )
+    with page.expect_response("**/v1/decode"):
+        page.locator("#detect .picker").dispatch_event("drop", {"dataTransfer": transfer})
+    page.get_by_role("list", name="Stretches").get_by_role("button").last.click()
+    assert position(page) >= 9
+    expect(page.locator(".chip").first).to_contain_text("0:00")
+
+
+def test_a_report_has_the_digest_and_model_and_names_stay_text(page, model, clip, tmp_path):
+    choose(page, clip, name=MARKUP)
+    page.get_by_role("slider").wait_for()
+    expect(page.locator(".result h4").last).to_have_text(SHOWN)
+    assert not page.locator("main img").count()
+    page.goto(saved(page, "Save report", tmp_path).as_uri())
+    text = page.inner_text("dl")
+    assert hashlib.sha256(clip.read_bytes()).hexdigest() in text
+    assert model.version in text and SHOWN in text
+    assert json.loads(page.inner_text("pre"))["score"] == pytest.approx(model.detect(clip).score)
+    assert page.locator(".bar").count() and not page.locator("img, script, button").count()
+
+
+def test_refusals_and_silence_are_put_in_words(page, tmp_path):
+    (tmp_path / "notes").write_text("words")
+    choose(page, tmp_path / "notes", name="<b>notes")
+    expect(page.get_by_role("alert")).to_contain_text("<b>notes: cannot be read as audio")
+    choose(page, write(tmp_path / "tone.wav", tone(1)))
+    expect(page.locator(".result h3")).to_have_text("Too little speech")
+    assert not page.locator(".rate").count()
+
+
+def test_a_late_answer_never_stands_for_a_newer_file(page, model, clip, tmp_path, until):
+    model.going.clear()
+    with page.expect_event("requestfailed"):
+        choose(page, clip)
+        until(lambda: model.calls)
+        choose(page, write(tmp_path / "tone.wav", tone(1)))
+    model.going.set()
+    expect(page.locator(".result")).to_have_attribute("data-verdict", "no_speech")
+
+
+def test_recording_from_the_microphone(page, tmp_path):
+    page.get_by_role("button", name="Record").click()
+    expect(page.get_by_role("alert")).to_contain_text("not allowed")
+    page.context.grant_permissions(["microphone"])
+    page.get_by_role("button", name="Record").click()
+    page.get_by_role("button", name=re.compile(r"Stop 0:(0[3-9]|[1-5]\d)")).click()
+    expect(page.locator(".rate")).to_contain_text("In validation")
+    digest = hashlib.sha256(saved(page, "Save recording", tmp_path).read_bytes()).hexdigest()
+    expect(page.locator("dl")).to_contain_text(digest)
+
+
+def test_two_voices_are_compared(page):
+    page.get_by_role("tab", name="Check a voice").press("ArrowRight")
+    choose(page, HUMAN, "known")
+    choose(page, HUMAN, "questioned")
+    expect(page.locator(".result h3")).to_have_text("Probably the same person")
+    expect(page.locator(".note")).to_contain_text("the same file")
+    choose(page, SYNTHETIC, "questioned")
+    expect(page.locator(".result h3")).to_have_text("Probably a synthetic voice")
+    expect(page.get_by_role("slider")).to_have_count(2)
+    expect(page.locator(".rate")).to_have_count(2)
+
+
+def test_the_page_asks_for_the_token(page, start, clip):
+    page.goto(str(start(access=Access(token="a-token-for-these-tests")).base_url))
+    page.get_by_label("API token").fill("another")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("That token is wrong.")
+    page.get_by_label("API token").fill("a-token-for-these-tests")
+    page.keyboard.press("Enter")
+    choose(page, clip)
+    page.locator(".result").wait_for()
+    assert page.evaluate("[localStorage.length, document.cookie, location.search]") == [0, "", ""]
+
+
+def test_the_reference_is_drawn_with_nothing_from_outside(page):
+    page.get_by_role("link", name="API reference").click()
+    expect(page.locator("#Detection")).to_contain_text("natural-log likelihood ratio")
+    expect(page.get_by_role("heading", name="POST /v1/verify")).to_be_visible()
