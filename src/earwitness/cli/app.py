@@ -12,8 +12,9 @@ from earwitness.cli.embed import embed
 from earwitness.cli.evaluate import evaluate
 from earwitness.cli.fuse import fuse
 from earwitness.cli.prepare import prepare
+from earwitness.cli.serve import serve
 from earwitness.cli.study import StudyCommand, study
-from earwitness.cli.terminal import printable
+from earwitness.cli.terminal import StderrLog, explain, flush_results
 from earwitness.cli.train import train
 from earwitness.cli.verify import verify
 from earwitness.errors import EarwitnessError, UsageError
@@ -48,6 +49,7 @@ def options(
 app.command()(detect)
 app.command()(verify)
 app.command()(embed)
+app.command()(serve)
 app.command()(prepare)
 app.command()(train)
 app.command(cls=StudyCommand)(study)
@@ -57,22 +59,19 @@ app.command()(calibrate)
 app.command()(fuse)
 
 
-class StderrLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(record.getMessage()), file=sys.stderr)
-
-
 def main() -> None:
     """Exit with 0 when every input was read, 1 when one was not, and 2 for a wrong call."""
     log = logging.getLogger("earwitness")
     log.handlers = [StderrLog()]
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="earwitness")
+        try:
+            app(prog_name="earwitness")
+        finally:
+            flush_results()
     except EarwitnessError as error:
         log.error("%s", error)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        log.error("%s", explain(error))
         sys.exit(1)
