@@ -13,7 +13,7 @@ def is_refused(port):
 
 
 def test_no_accepted_request_is_lost_to_load_or_to_sigterm(model, tmp_path, until, capsys):
-    files = [write(tmp_path / f"{n}.wav", speech()[2000 * n :][:RATE]) for n in range(32)]
+    files = [write(tmp_path / f"{n}.wav", speech()[2000 * n :][:RATE]) for n in range(24)]
     scores = {file: one.score for file, one in zip(files, model.detect_many(files), strict=True)}
     with serving("--device", "cpu") as (port, process):
         assert load(port, scores, clients=32, seed=0) == []

@@ -1,5 +1,6 @@
 """`earwitness serve`."""
 
+import gc
 import os
 import signal
 from contextlib import suppress
@@ -63,6 +64,10 @@ def serve(
 
     loaded = load(model, device=device, precision=precision)
     server = Server(loaded, port, access, limits, certificate, key)
+    # A decoder's buffers wait for a full collection, which Python puts off while most objects
+    # are old. With PyTorch's set aside and the rest counted anew, it comes often and costs little.
+    gc.freeze()
+    gc.collect()
     # uvicorn raises the signal again when it has finished, but that stop is a success.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

@@ -12,6 +12,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from earwitness.audio.decoding import read_waveform
+from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.inference.model import Model
 from earwitness.server.access import Access
@@ -23,6 +25,7 @@ from earwitness.server.queue import Queue
 from earwitness.server.schemas import Health
 
 PAGE, SAMPLES = Path(__file__).with_name("page"), Path(__file__).parents[1] / "samples"
+WARMING_SAMPLES = SAMPLE_RATE * 3 // 2
 CLIENT_LEFT = 499  # as nginx counts it; nobody is there to receive it
 mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain
 
@@ -70,7 +73,7 @@ def create_app(model: Model, access: Access, limits: Limits) -> Gate:
 
 
 def _warm(model: Model) -> None:
-    sample = SAMPLES / "human.flac"
+    sample = read_waveform(SAMPLES / "human.flac")[:WARMING_SAMPLES], SAMPLE_RATE
     if model.stored.config.speaker:
         model.verify(sample, sample)  # which runs the detector too
     else:
