@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from recordings import RATE, speech, tone
 
 from earwitness.audio import channels, quality
@@ -29,6 +30,10 @@ def test_noise_is_added_at_the_stated_ratio(slope):
     assert snr_db(speech(), heard) == pytest.approx(15, abs=0.01)
 
 
+def measure(window):
+    return quality.measure(torch.tensor(window)[None])[0].tolist()
+
+
 def test_a_room_keeps_the_timing_and_decays_as_stated():
     delayed = np.eye(1, 300, 200, np.float32)[0]
     np.testing.assert_allclose(channels.in_room(speech(), delayed), speech(), atol=1e-5)
@@ -50,12 +55,12 @@ def test_denoising_removes_noise_and_nothing_else():
 
 
 def test_quality_follows_bandwidth_and_noise():
-    seconds, bandwidth, dynamics = quality.measure(speech())
+    seconds, bandwidth, dynamics = measure(speech())
     narrow = channels.band_limited(speech(), 100, 3400)
     noisy = channels.with_noise(speech(), channels.coloured_noise(RATE, 0, rng()), 5)
-    assert seconds == len(speech()) / RATE
-    assert quality.measure(narrow)[1] < 4.2 < bandwidth
-    assert quality.measure(noisy)[2] < dynamics - 10
+    assert seconds == pytest.approx(len(speech()) / RATE)
+    assert measure(narrow)[1] < 4.2 < bandwidth
+    assert measure(noisy)[2] < dynamics - 10
 
 
 def test_augmentation_follows_its_seed():

@@ -49,7 +49,7 @@ def test_packed_windows_do_not_affect_each_other(tiny_encoder):
     groups = [
         torch.tensor(speech()[: n * length]).view(n, -1) for n, length in [(2, 9999), (1, 30_000)]
     ]
-    for group, layers in zip(groups, encoder.encode_groups(groups), strict=True):
+    for group, (layers, _) in zip(groups, encoder.encode_groups(groups), strict=True):
         for index, window in enumerate(group):
             assert error(layers[-1][index], encoder(window[None])[-1][0]) < 1e-5
 

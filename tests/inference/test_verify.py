@@ -12,8 +12,8 @@ import earwitness
 from earwitness.audio.decoding import Recording
 from earwitness.corpora.manifest import read_manifest
 from earwitness.errors import ModelError
+from earwitness.inference import model
 from earwitness.inference.embeddings import read_embeddings, write_embeddings
-from earwitness.inference.passes import EncoderPass
 from earwitness.inference.verification import joint_verdict
 
 
@@ -60,9 +60,9 @@ def test_less_speech_is_weaker_evidence(default):
 
 
 def test_a_trial_list_reads_each_file_once_in_one_pass(cli, trials, tmp_path, monkeypatch):
-    opened, passes, read, build = [], [], Recording.__iter__, EncoderPass.__init__
+    opened, passes, read, build = [], [], Recording.__iter__, model.open_pass
     monkeypatch.setattr(Recording, "__iter__", lambda r: opened.append(r.source) or read(r))
-    monkeypatch.setattr(EncoderPass, "__init__", lambda *a: passes.append(1) or build(*a))
+    monkeypatch.setattr(model, "open_pass", lambda *a: passes.append(1) or build(*a))
     path, root = trials
     assert cli("verify", "--trials", path, "--root", root, "-o", tmp_path / "s.csv").status == 0
     assert len(opened) == len(set(opened)) == 12 and len(passes) == 1

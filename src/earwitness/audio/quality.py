@@ -1,20 +1,37 @@
 """Measures of how much a window can tell, for calibration."""
 
-import numpy as np
+from functools import cache
 
-from earwitness.audio.waveform import SAMPLE_RATE, Waveform
+import torch
+from torch import Tensor
+
+from earwitness.audio.spectra import fourier_basis, power
+from earwitness.audio.waveform import SAMPLE_RATE
 
 FRAME_SAMPLES = 256
 BANDWIDTH_FLOOR_DB = 60
-MEASURES = ("seconds", "bandwidth_khz", "dynamics_db")
+BASIS = fourier_basis(torch.blackman_window(FRAME_SAMPLES, periodic=False).diag(), FRAME_SAMPLES)
+_basis_on = cache(BASIS.to)
 
 
-def measure(window: Waveform) -> tuple[float, float, float]:
-    """`MEASURES`. Dynamics, loud frames over quiet ones, shrink with noise and reverberation."""
-    frames = window[: len(window) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
-    power = np.abs(np.fft.rfft(frames * np.blackman(FRAME_SAMPLES))) ** 2 + 1e-12
-    spectrum = power.mean(0)
-    highest = np.flatnonzero(spectrum >= spectrum.max() * 10 ** (-BANDWIDTH_FLOOR_DB / 10))[-1]
-    quiet, loud = np.percentile(10 * np.log10(power.sum(1)), [5, 95])
-    bandwidth_khz = float(highest) * SAMPLE_RATE / FRAME_SAMPLES / 1000
-    return len(window) / SAMPLE_RATE, bandwidth_khz, min(float(loud - quiet), 60.0)
+def measure(windows: Tensor) -> Tensor:
+    """From `[batch, samples]` to `[batch, 3]`: seconds, bandwidth in kHz, and dynamics in dB.
+
+    Dynamics, loud frames over quiet ones, shrink with noise and reverberation.
+    """
+    basis = _basis_on(windows.device) if windows.is_cuda else BASIS
+    spectra = power(windows.unfold(1, FRAME_SAMPLES, FRAME_SAMPLES), basis) + 1e-12
+    spectrum = spectra.mean(1)
+    audible = spectrum >= spectrum.amax(1, keepdim=True) * 10 ** (-BANDWIDTH_FLOOR_DB / 10)
+    highest = (audible * torch.arange(spectrum.shape[1], device=windows.device)).amax(1)
+    levels = 10 * spectra.sum(2).log10().sort().values
+    dynamics = _quantile(levels, 0.95) - _quantile(levels, 0.05)
+    seconds = torch.full_like(dynamics, windows.shape[1]) / SAMPLE_RATE
+    bandwidth_khz = highest * (SAMPLE_RATE / FRAME_SAMPLES / 1000)
+    return torch.stack([seconds, bandwidth_khz, dynamics.clamp(max=60)], 1)
+
+
+def _quantile(ordered: Tensor, share: float) -> Tensor:
+    """Of each row, interpolated. `torch.quantile` cannot be exported."""
+    ranks = torch.arange(ordered.shape[1], device=ordered.device)
+    return (ordered * (1 - (ranks - share * ranks[-1]).abs()).clamp(min=0)).sum(1)

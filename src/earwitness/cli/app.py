@@ -10,6 +10,7 @@ from earwitness.cli.compare import compare
 from earwitness.cli.detect import detect
 from earwitness.cli.embed import embed
 from earwitness.cli.evaluate import evaluate
+from earwitness.cli.export import export
 from earwitness.cli.fuse import fuse
 from earwitness.cli.prepare import prepare
 from earwitness.cli.serve import serve
@@ -57,6 +58,7 @@ app.command()(evaluate)
 app.command()(compare)
 app.command()(calibrate)
 app.command()(fuse)
+app.command()(export)
 
 
 def main() -> None:

@@ -7,8 +7,6 @@ from contextlib import suppress
 
 from earwitness.tables.text import printable
 
-__all__ = ["StderrLog", "explain", "flush_results", "printable"]
-
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from earwitness.cli.terminal import printable
+from earwitness.tables.text import printable
 
 if TYPE_CHECKING:
     from earwitness.evaluation.calibration import Calibration

@@ -1,11 +1,20 @@
 """The interface that every encoder family implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
+
+
+class Encoded(NamedTuple):
+    """One batch of equally long windows."""
+
+    layers: Sequence[Tensor]
+    """Each block's output, `[batch, frames, width]`."""
+    units: Mapping[int, Sequence[Tensor]] = {}
+    """By layer, from 1: the hidden units of each feed-forward module, `[batch, frames, units]`."""
 
 
 class Encoder(nn.Module, ABC):
@@ -40,9 +49,14 @@ class Encoder(nn.Module, ABC):
         audio frames; their outputs are dropped.
         """
 
-    def encode_groups(self, groups: Sequence[Tensor]) -> list[list[Tensor]]:
-        """`forward` for several batches, each of its own length."""
-        return [self(waveforms) for waveforms in groups]
+    def encode_groups(
+        self, groups: Sequence[Tensor], opened: Collection[int] = ()
+    ) -> list[Encoded]:
+        """`forward` for several batches, each of its own length.
+
+        A family that has `EncoderSource.units` also gives those of the layers in `opened`.
+        """
+        return [Encoded(self(waveforms)) for waveforms in groups]
 
     def run_block(self, block: nn.Module, *arguments: object, **options: object) -> object:
         """Call one block, under activation checkpointing if that is on."""

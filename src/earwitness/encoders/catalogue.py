@@ -24,6 +24,7 @@ class Entry:
     """Corpora known to be in the pretraining data; there may be others."""
     revision: str | None = None
     """The commit used unless another is asked for. `None` means the newest."""
+    units: int = 0
 
 
 _XLSR_CORPORA = ("MLS", "Common Voice", "BABEL")
@@ -36,7 +37,7 @@ CATALOGUE: dict[str, Entry] = {
     "w2v-bert-2.0": Entry(
         "facebook/w2v-bert-2.0", "w2v-bert", 24, 1024, "MIT",
         580 * _MILLION, 143, 4_500_000, "contrastive and masked prediction",
-        revision="da985ba0987f70aaeb84a80f2851cfac8c697a7b",
+        revision="da985ba0987f70aaeb84a80f2851cfac8c697a7b", units=4096,
     ),
     "wav2vec2-lv60": Entry(
         "facebook/wav2vec2-large-lv60", "wav2vec2", 24, 1024, "Apache-2.0",

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from earwitness.audio.spectra import fourier_basis, power
 from earwitness.audio.waveform import SAMPLE_RATE
 
 FRAME_SAMPLES = 400
@@ -21,7 +22,7 @@ def _mel(hertz: Tensor) -> Tensor:
 
 
 class Filterbank(nn.Module):
-    window: Tensor
+    basis: Tensor
     triangles: Tensor
 
     def __init__(self, taper: Literal["povey", "hamming"] = "povey") -> None:
@@ -32,22 +33,22 @@ class Filterbank(nn.Module):
         centres = torch.linspace(low, high, MEL_BINS + 2, dtype=torch.float64)[1:-1]
         distances = _mel(torch.fft.rfftfreq(FFT_SAMPLES, 1 / SAMPLE_RATE))[:, None] - centres
         triangles = (1 - distances.abs() * (MEL_BINS + 1) / (high - low)).clamp(min=0)
-        self.register_buffer("window", window.float() * 2**15, persistent=False)
+        # Taking out a frame's mean, pre-emphasis and the taper are linear, so they join the DFT.
+        centred = torch.eye(FRAME_SAMPLES, dtype=torch.float64) - 1 / FRAME_SAMPLES
+        earlier = torch.cat([centred[:, :1], centred[:, :-1]], 1)
+        shaping = (centred - PRE_EMPHASIS * earlier) * window * 2**15
+        self.register_buffer("basis", fourier_basis(shaping, FFT_SAMPLES), persistent=False)
         self.register_buffer("triangles", triangles.float(), persistent=False)
 
     def log_mel(self, waveforms: Tensor) -> Tensor:
         """Map `[batch, samples]` to `[batch, frames, 80]`, a frame every 10 ms."""
         with torch.autocast(waveforms.device.type, enabled=False):
-            frames = waveforms.unfold(1, FRAME_SAMPLES, HOP_SAMPLES)
-            frames = frames - frames.mean(2, keepdim=True)
-            earlier = torch.cat([frames[..., :1], frames[..., :-1]], 2)
-            spectrum = torch.fft.rfft((frames - PRE_EMPHASIS * earlier) * self.window, FFT_SAMPLES)
-            power: Tensor = spectrum.real.square() + spectrum.imag.square()
-            return (power @ self.triangles).clamp(min=FLOOR).log()
+            spectra = power(waveforms.unfold(1, FRAME_SAMPLES, HOP_SAMPLES), self.basis)
+            return (spectra @ self.triangles).clamp(min=FLOOR).log()
 
     def forward(self, waveforms: Tensor) -> Tensor:
         """Map `[batch, samples]` to `[batch, frames, 160]`: standardised pairs of frames."""
         bins = self.log_mel(waveforms)
         variance, mean = torch.var_mean(bins, 1, keepdim=True)
         bins = (bins - mean) / (variance + 1e-7).sqrt()
-        return bins[:, : bins.shape[1] // 2 * 2].reshape(len(bins), -1, 2 * MEL_BINS)
+        return bins[:, : bins.shape[1] // 2 * 2].unflatten(1, (-1, 2)).flatten(2)

@@ -28,6 +28,8 @@ class EncoderSource:
     layers: int
     """The full depth."""
     width: int
+    units: int
+    """Hidden units in a feed-forward module; 0 where a head cannot read them."""
     identity: str
     """Changes whenever the weights do."""
 
@@ -38,7 +40,7 @@ def resolve(name: str, revision: str | None = None) -> EncoderSource:
         revision = revision or entry.revision
         if not is_commit(revision):
             revision = _commit(_config_file(entry.hub_id, revision))
-        name, shape = entry.hub_id, (entry.family, entry.layers, entry.width)
+        name, shape = entry.hub_id, (entry.family, entry.layers, entry.width, entry.units)
     elif (folder := Path(name).expanduser().resolve()).is_dir():
         shape = _describe(_config_file(str(folder), None))
         return EncoderSource(str(folder), None, *shape, f"{folder}@{_stamp(folder)}")
@@ -87,8 +89,8 @@ def _stamp(folder: Path) -> str:
     return hashlib.sha256(repr(changes).encode()).hexdigest()
 
 
-def _describe(path: Path) -> tuple[Family, int, int]:
-    """The family, depth and width that a configuration file gives."""
+def _describe(path: Path) -> tuple[Family, int, int, int]:
+    """The family, depth, width and units that a configuration file gives."""
     config = read_config(path)
     family: Family
     table: Any
@@ -109,4 +111,5 @@ def _describe(path: Path) -> tuple[Family, int, int]:
             raise ModelError(f"{path}: the model type {kind!r} is of no known family ({families})")
     if not isinstance(table, dict) or not all(isinstance(table.get(key), int) for key in keys):
         raise ModelError(f"{path}: needs whole numbers for {' and '.join(keys)}")
-    return family, table[keys[0]], table[keys[1]]
+    units = table.get("intermediate_size", 0) if family == "w2v-bert" else 0
+    return family, table[keys[0]], table[keys[1]], units

@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 
+from earwitness.encoders.hardware import has_int8_instructions
 from earwitness.errors import UsageError
 
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -32,7 +33,7 @@ def choose_precision(name: str, device: torch.device, *, quantisable: bool) -> P
         case "auto" if device.type == "cuda":
             return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float32"
         case "auto":
-            if quantisable and torch.cpu._is_vnni_supported():
+            if quantisable and has_int8_instructions():
                 return "int8"
             return "bfloat16" if torch.cpu._is_avx512_bf16_supported() else "float32"
     raise UsageError(f"precision {name!r}: expected auto, float32, bfloat16 or int8")

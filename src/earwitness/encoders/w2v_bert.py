@@ -5,7 +5,7 @@ take it whole; attention and convolution take it a group of equally long windows
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.encoders import hub
-from earwitness.encoders.base import Encoder
+from earwitness.encoders.base import Encoded, Encoder
 from earwitness.encoders.filterbank import MEL_BINS, Filterbank
 from earwitness.errors import ModelError
 
@@ -28,7 +28,8 @@ SUPPORTED = {
 
 
 def _unpack(packed: Tensor, shapes: Shapes) -> Iterator[Tensor]:
-    parts = packed.split([windows * frames for windows, frames in shapes])
+    sizes = [windows * frames for windows, frames in shapes]
+    parts = packed.split(sizes) if len(sizes) > 1 else [packed]
     return (part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True))
 
 
@@ -43,9 +44,12 @@ class FeedForward(nn.Module):
         self.intermediate_dense = nn.Linear(width, inner)
         self.output_dense = nn.Linear(inner, width)
 
-    def forward(self, packed: Tensor) -> Any:
+    def forward(self, packed: Tensor, units: list[Tensor] | None) -> Any:
         inner = self.intermediate_dense(packed)
-        return self.output_dense(functional.silu(inner, inplace=not inner.requires_grad))
+        inner = functional.silu(inner, inplace=not inner.requires_grad)
+        if units is not None:
+            units.append(inner)
+        return self.output_dense(inner)
 
 
 class Attention(nn.Module):
@@ -62,7 +66,9 @@ class Attention(nn.Module):
 
     def _attend(self, group: Tensor) -> Tensor:
         # Each is [windows, heads, frames, size].
-        query, key, value = group.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = (
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in group.chunk(3, 2)
+        )
         by_distance = query @ (self.distances * query.shape[3] ** -0.5).T
         steps = torch.arange(query.shape[2], device=query.device)
         distance = (steps - steps[:, None]).clamp(-self.left, self.right) + self.left
@@ -88,8 +94,9 @@ class Convolution(nn.Module):
     def _convolve(self, group: Tensor) -> Tensor:
         """Causal. As a channels-last image, the frames need no transposing copy."""
         width, _, kernel = self.depthwise.shape
-        image = functional.pad(group, (0, 0, kernel - 1, 0))[:, :, None].permute(0, 3, 1, 2)
-        return functional.conv2d(image, self.depthwise[..., None], groups=width)[..., 0].mT
+        image = functional.pad(group, (0, 0, kernel - 1, 0))[:, None].permute(0, 3, 1, 2)
+        mixed = functional.conv2d(image, self.depthwise[:, :, None], groups=width)
+        return mixed.permute(0, 2, 3, 1).squeeze(1)
 
 
 class Block(nn.Module):
@@ -106,11 +113,12 @@ class Block(nn.Module):
         self.ffn2 = FeedForward(width, inner)
         self.final_layer_norm = nn.LayerNorm(width)
 
-    def forward(self, packed: Tensor, shapes: Shapes) -> Any:
-        packed = packed.add(self.ffn1(self.ffn1_layer_norm(packed)), alpha=0.5)
+    def forward(self, packed: Tensor, shapes: Shapes, units: list[Tensor] | None = None) -> Any:
+        """The hidden units of both feed-forward modules are appended to `units`."""
+        packed = packed.add(self.ffn1(self.ffn1_layer_norm(packed), units), alpha=0.5)
         packed = packed + self.self_attn(self.self_attn_layer_norm(packed), shapes)
         packed = packed + self.conv_module(packed, shapes)
-        packed = packed.add(self.ffn2(self.ffn2_layer_norm(packed)), alpha=0.5)
+        packed = packed.add(self.ffn2(self.ffn2_layer_norm(packed), units), alpha=0.5)
         return self.final_layer_norm(packed)
 
 
@@ -146,14 +154,21 @@ class W2vBert(Encoder):
             outputs.append(frames)
         return outputs
 
-    def encode_groups(self, groups: Sequence[Tensor]) -> list[list[Tensor]]:
+    def encode_groups(
+        self, groups: Sequence[Tensor], opened: Collection[int] = ()
+    ) -> list[Encoded]:
         embedded = [self._embed(waveforms) for waveforms in groups]
         shapes = [(group.shape[0], group.shape[1]) for group in embedded]
         packed, by_layer = _pack(embedded), []
-        for block in self.layers:
-            packed = block(packed, shapes)
+        units: dict[int, list[Tensor]] = {layer: [] for layer in opened}
+        for layer, block in enumerate(self.layers, 1):
+            packed = block(packed, shapes, units.get(layer))
             by_layer.append(_unpack(packed, shapes))
-        return [list(layers) for layers in zip(*by_layer, strict=True)]
+        parts = {layer: [_unpack(one, shapes) for one in both] for layer, both in units.items()}
+        return [
+            Encoded(layers, {layer: list(map(next, both)) for layer, both in parts.items()})
+            for layers in zip(*by_layer, strict=True)
+        ]
 
     def _embed(self, waveforms: Tensor) -> Tensor:
         return cast(Tensor, self.projection(self.layer_norm(self.filterbank(waveforms))).float())

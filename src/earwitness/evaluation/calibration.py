@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from statistics import NormalDist
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -57,7 +57,11 @@ class Calibration(Settings):
         return self
 
     def apply(self, scores: ArrayLike) -> Floats:
-        return self.scale * np.asarray(scores, np.float64) + self.offset
+        return np.asarray(self.formula(np.asarray(scores, np.float64)))
+
+    def formula(self, scores: Any) -> Any:
+        """On arrays or tensors."""
+        return self.scale * scores + self.offset
 
     def decide(self, calibrated: float) -> Literal["accept", "reject", "uncertain"]:
         if self.reject_below is not None and calibrated < self.reject_below:
@@ -147,11 +151,16 @@ class Adjustment(Settings):
     conditions: dict[str, Condition] = Field(default_factory=dict)
 
     def apply(self, scores: ArrayLike, measures: Mapping[str, ArrayLike]) -> Floats:
-        slope, offset = np.array(self.slope), np.array(self.offset)
+        values = {name: np.asarray(measures[name], np.float64) for name in self.conditions}
+        return np.asarray(self.formula(np.asarray(scores, np.float64), values))
+
+    def formula(self, scores: Any, measures: Mapping[str, Any]) -> Any:
+        """On arrays or tensors."""
+        slope, offset = 0 * scores + self.slope, self.offset
         for name, condition in self.conditions.items():
-            value = np.clip(np.asarray(measures[name], np.float64), condition.low, condition.high)
+            value = measures[name].clip(condition.low, condition.high)
             slope, offset = slope + condition.slope * value, offset + condition.offset * value
-        return np.asarray(np.maximum(slope, SMALLEST_SLOPE) * np.asarray(scores) + offset)
+        return slope.clip(min=SMALLEST_SLOPE) * scores + offset
 
 
 def fit_adjustment(

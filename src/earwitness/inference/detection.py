@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from earwitness.inference.engine import Analysis
+from earwitness.inference.passes import member_name
 from earwitness.models.config import DetectorConfig
 
 Verdict = Literal["bonafide", "spoof", "uncertain", "no_speech", "error"]
@@ -44,10 +45,6 @@ class Detection:
     model: str
     windows: tuple[WindowScore, ...] = ()
     error: str | None = None
-
-
-def member_name(index: int) -> str:
-    return f"detector.{index}"
 
 
 def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: float) -> Detection:

@@ -8,9 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
-
-import torch
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from earwitness.audio.decoding import Member, Source
 from earwitness.encoders.loading import resolve
@@ -20,8 +18,10 @@ from earwitness.inference.embeddings import Embedding
 from earwitness.inference.inputs import Input, expand
 from earwitness.inference.journal import Journal
 from earwitness.inference.model import EVEN_ODDS, Heard, Model
-from earwitness.inference.workers import open_workers
 from earwitness.models.folder import StoredModel, read_model
+
+if TYPE_CHECKING:
+    import torch
 
 Record = TypeVar("Record")
 MOST_FILES_A_TASK = 64
@@ -78,6 +78,8 @@ class Job:
     def _spread(
         self, method: Callable[..., Iterator[Record]], items: list[Input], heard: Heard
     ) -> Iterator[Record]:
+        from earwitness.inference.workers import open_workers
+
         ahead: deque[Future[tuple[list[Record], float]]] = deque()
 
         def oldest() -> list[Record]:
@@ -99,7 +101,7 @@ class Job:
 
 
 def _listen(
-    device: torch.device,
+    device: "torch.device",
     stored: StoredModel,
     precision: str | None,
     method: Callable[..., Iterator[Any]],

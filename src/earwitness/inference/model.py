@@ -13,16 +13,17 @@ import numpy as np
 
 from earwitness.audio.decoding import Source, name_of
 from earwitness.corpora.manifest import locate
-from earwitness.encoders.precision import choose_device
+from earwitness.encoders.hardware import device_name
 from earwitness.errors import AudioError, ModelError, UsageError
-from earwitness.inference.detection import Detection, detection, member_name
+from earwitness.inference import graphs
+from earwitness.inference.detection import Detection, detection
 from earwitness.inference.embeddings import Embedding, holds_embeddings, read_embeddings
 from earwitness.inference.engine import Analysis, analyse
 from earwitness.inference.inputs import Input, by_channel, expand, single
 from earwitness.inference.live import Listener, OnWindow, Stream
-from earwitness.inference.passes import SPEAKER, EncoderPass, Network, Pass, sharing
+from earwitness.inference.passes import SPEAKER, Network, Pass, member_name, sharing
 from earwitness.inference.verification import Side, Verification, pooled, verifications
-from earwitness.models.config import DetectorConfig, NetworkConfig, SpeakerConfig
+from earwitness.models.config import DetectorConfig, SpeakerConfig
 from earwitness.models.folder import StoredModel, read_model
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR
 
@@ -39,7 +40,7 @@ class Model:
         self, stored: StoredModel, device: str = "auto", precision: str | None = None
     ) -> None:
         self.stored, self.version = stored, stored.version
-        self._device, self._precision = choose_device(device), precision
+        self._device, self._precision = device_name(device), precision
         self._lock = threading.Lock()
         self._loaded: dict[tuple[str, ...], Pass] = {}
 
@@ -177,26 +178,18 @@ class Model:
 
     def _passes(self, names: Collection[str]) -> list[Pass]:
         """Those that the named networks need, loaded on first use."""
-        config, networks = self._whole.config, {}
-        for number, member in enumerate(config.detector.members if config.detector else ()):
-            networks[member_name(number)] = member.network
         onnx = SPEAKER in names and self.speaker.network == "onnx"
-        if config.speaker and isinstance(config.speaker.network, NetworkConfig):
-            networks[SPEAKER] = config.speaker.network
-        parts = {
-            name: Network(net, self._whole.under(f"{name}.")) for name, net in networks.items()
-        }
         with self._lock:
             wanted = []
-            for group in sharing(parts, self._precision):
+            for group in sharing(self._whole, self._precision):
                 if not group.keys().isdisjoint(names):
                     if tuple(group) not in self._loaded:
-                        self._loaded[tuple(group)] = EncoderPass(group, self._device, self.version)
+                        self._loaded[tuple(group)] = open_pass(group, self._device, self.version)
                     wanted.append(self._loaded[tuple(group)])
             if onnx and (SPEAKER,) not in self._loaded:
                 from earwitness.inference.wespeaker import WespeakerPass
 
-                self._loaded[SPEAKER,] = WespeakerPass(self.stored.onnx, config.name)
+                self._loaded[SPEAKER,] = WespeakerPass(self.stored.onnx, self.stored.config.name)
             return wanted + ([self._loaded[SPEAKER,]] if onnx else [])
 
     def _detection(self, prior: float) -> Callable[[Analysis], Detection]:
@@ -253,6 +246,14 @@ def load(
     `precision` overrides the model's own.
     """
     return Model(read_model(name), device, precision)
+
+
+def open_pass(networks: dict[str, Network], device: str, source: str) -> Pass:
+    if graphs.suits(networks, device):
+        return graphs.GraphPass(networks, source)
+    from earwitness.inference.scorer import TorchPass
+
+    return TorchPass(networks, device, source)
 
 
 def _members(detector: DetectorConfig) -> set[str]:

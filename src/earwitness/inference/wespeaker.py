@@ -1,7 +1,6 @@
 """A speaker model in WeSpeaker's ONNX format, as a pass of its own."""
 
 import numpy as np
-import onnxruntime
 import torch
 from torch import Tensor
 
@@ -10,8 +9,9 @@ from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.audio.windowing import Windowing
 from earwitness.encoders.filterbank import MEL_BINS, Filterbank
 from earwitness.errors import ModelError
+from earwitness.inference.graphs import open_session
 from earwitness.inference.passes import SPEAKER, WindowResult
-from earwitness.models.batching import Batcher
+from earwitness.models.backbone import tensor_batcher
 
 
 class WespeakerPass:
@@ -20,11 +20,9 @@ class WespeakerPass:
     windowing = Windowing(samples=10 * SAMPLE_RATE)
 
     def __init__(self, graph: bytes, source: str) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
         self.filterbank = Filterbank("hamming")
         try:
-            self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self.session = open_session(graph)
             if self._embed(torch.zeros(SAMPLE_RATE)).ndim != 1:
                 raise ValueError("its output is not one vector for each recording")
         except Exception as error:  # ONNX Runtime's errors share no base class
@@ -32,7 +30,7 @@ class WespeakerPass:
                 f"{source}: not a WeSpeaker model, which maps [batch, frames, {MEL_BINS}] to "
                 f"embeddings: {error}"
             ) from None
-        self.batcher = Batcher(self._compute, torch.device("cpu"))
+        self.batcher = tensor_batcher(self._compute, torch.device("cpu"))
 
     def _embed(self, waveform: Tensor) -> np.ndarray:
         bins = self.filterbank.log_mel(waveform[None])
@@ -41,6 +39,6 @@ class WespeakerPass:
 
     def _compute(self, groups: list[Tensor]) -> list[list[WindowResult]]:
         return [
-            [{SPEAKER: (self._embed(w), np.array(quality.measure(w.numpy())))} for w in group]
+            [{SPEAKER: (self._embed(w), quality.measure(w[None])[0].numpy())} for w in group]
             for group in groups
         ]

@@ -6,45 +6,38 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-import numpy as np
-import torch
-from torch import Tensor
-
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 
 Job = TypeVar("Job")
 Note = TypeVar("Note")
 Result = TypeVar("Result")
-BATCH_SECONDS = {"cpu": 8, "cuda": 256}
+BATCH_SECONDS = {"cpu": 8, "cuda": 512}
+GPU_WORKERS = 2
 JOBS_AHEAD = 256
-
-
-def _use_one_thread() -> None:
-    torch.get_num_threads()  # a thread's first use resets its count
-    torch.set_num_threads(1)
 
 
 class Batcher(Generic[Result]):
     """Runs `compute` on the windows of any number of callers, in shared batches.
 
-    `compute` takes groups of `[windows, samples]` and gives a result for each window of each.
+    `compute` takes groups of equally long windows, and gives a result for each window of each.
     On a CPU each core works through batches of its own, which beats sharing every operation.
     """
 
     def __init__(
         self,
-        compute: Callable[[list[Tensor]], Sequence[Sequence[Result]]],
-        device: torch.device,
+        compute: Callable[[list[list[Waveform]]], Sequence[Sequence[Result]]],
+        device: str,
+        cores: int,
+        start_thread: Callable[[], None] | None = None,
     ) -> None:
-        cores = torch.get_num_threads()
         self._compute, self._device = compute, device
-        self._workers = cores if device.type == "cpu" else 1
+        self._workers = cores if device == "cpu" else GPU_WORKERS
         self._readers = cores
-        self._batch_samples = BATCH_SECONDS[device.type] * SAMPLE_RATE
-        self._pool = ThreadPoolExecutor(self._workers, initializer=_use_one_thread)
+        self._batch_samples = BATCH_SECONDS[device] * SAMPLE_RATE
+        self._pool = ThreadPoolExecutor(self._workers, initializer=start_thread)
         self._waiting: deque[tuple[Waveform, Future[Result]]] = deque()
         self._lock = threading.Lock()
-        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[device.type])
+        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[device])
 
     def submit(self, window: Waveform) -> Future[Result]:
         """Waits while the queue is full, which is what bounds memory."""
@@ -93,7 +86,7 @@ class Batcher(Generic[Result]):
                 window, future = self._waiting.popleft()
                 # A float product may round by its shape, and int8 would amplify that, so on a
                 # CPU each window is a group of its own.
-                key = future if self._device.type == "cpu" else len(window)
+                key = future if self._device == "cpu" else len(window)
                 alike[key].append((window, future))
                 samples, share = samples + len(window), share - 1
                 self._room.release()
@@ -101,9 +94,7 @@ class Batcher(Generic[Result]):
             return
         futures = [future for group in alike.values() for _, future in group]
         try:
-            groups = [np.stack([window for window, _ in group]) for group in alike.values()]
-            with torch.inference_mode():
-                results = self._compute([torch.from_numpy(g).to(self._device) for g in groups])
+            results = self._compute([[window for window, _ in group] for group in alike.values()])
         except Exception as error:
             for future in futures:
                 future.set_exception(error)

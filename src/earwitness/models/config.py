@@ -7,13 +7,19 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from earwitness.audio.windowing import Windowing
 from earwitness.evaluation.calibration import Adjustment, Calibration
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.heads.compact import FramewiseSettings, MeanSettings, PooledSettings
+from earwitness.models.heads.compact import (
+    FramewiseSettings,
+    MeanSettings,
+    PooledSettings,
+    UnitsSettings,
+)
 from earwitness.models.heads.published import AasistSettings, CrossLayerSettings, MhfaSettings
 from earwitness.settings import Settings
 
 FORMAT = 1
 AnyHead = Annotated[
     PooledSettings
+    | UnitsSettings
     | FramewiseSettings
     | MeanSettings
     | MhfaSettings

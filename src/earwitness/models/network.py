@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from earwitness.encoders.loading import resolve
-from earwitness.errors import ModelError
+from earwitness.errors import ModelError, UsageError
 from earwitness.models.config import NetworkConfig
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import Tensors
@@ -16,8 +16,17 @@ from earwitness.models.taps import Tap, as_features, layers_of, taps_of
 
 
 def new_head(settings: HeadSettings, encoder: EncoderSettings) -> Head:
+    depth = encoder.depth or resolve(encoder.name, encoder.revision).layers
+    return settings.build(len(layers_of(settings, depth)), input_width(settings, encoder))
+
+
+def input_width(settings: HeadSettings, encoder: EncoderSettings) -> int:
     source = resolve(encoder.name, encoder.revision)
-    return settings.build(len(layers_of(settings, encoder.depth or source.layers)), source.width)
+    if settings.form != "units":
+        return source.width
+    if not source.units or encoder.prompts:
+        raise UsageError(f"{encoder.name}: a units head needs W2V-BERT, without prompts")
+    return source.units
 
 
 def learned_state(module: nn.Module) -> dict[str, Tensor]:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from earwitness.audio.quality import MEASURES
 from earwitness.evaluation.calibration import Adjustment, Floats
+
+MEASURES = ("seconds", "bandwidth_khz", "dynamics_db")
+"""What `audio.quality` gives for a window."""
 
 
 @dataclass(frozen=True)

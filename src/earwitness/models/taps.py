@@ -10,6 +10,7 @@ from torch import Tensor
 
 from earwitness.audio import quality
 from earwitness.audio.cqcc import Cqcc
+from earwitness.encoders.base import Encoded
 from earwitness.errors import UsageError
 from earwitness.models.heads.base import Features
 from earwitness.models.heads.published import FusedSettings
@@ -29,9 +30,9 @@ class Tap:
     def name(self) -> str:
         return "-".join(map(str, [self.form, *self.layers, *filter(None, [self.preset])]))
 
-    def read(self, waveforms: Tensor, outputs: Sequence[Tensor]) -> Tensor:
-        """`[batch, frames, size]` in float32, from the waveforms and every block's output."""
-        layers = [outputs[layer - 1].float() for layer in self.layers]
+    def read(self, waveforms: Tensor, encoded: Encoded) -> Tensor:
+        """`[batch, frames, size]` in float32, from the waveforms and their encoding."""
+        layers = [encoded.layers[layer - 1].float() for layer in self.layers]
         match self.form:
             case "frames":
                 return layers[0]
@@ -41,10 +42,13 @@ class Tap:
                 return sum(layers[1:], layers[0]) / len(layers)
             case "statistics":
                 return statistics(layers[0])
+            case "units":
+                modules = encoded.units[self.layers[0]]
+                return torch.cat([statistics(units.float()) for units in modules], 1)
             case "cqcc":
-                return _cqcc(self.preset).forward(waveforms, outputs[0].shape[1])
+                return _cqcc(self.preset).forward(waveforms, encoded.layers[0].shape[1])
             case "quality":
-                return torch.tensor([[quality.measure(w)] for w in waveforms.cpu().numpy()])
+                return quality.measure(waveforms)[:, None]
 
 
 QUALITY = Tap("quality")

@@ -15,7 +15,8 @@ from earwitness.inference.workers import Workers
 from earwitness.models.config import AnyHead
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.heads.base import Features
-from earwitness.models.network import new_head
+from earwitness.models.heads.settings import POOLED_ROWS
+from earwitness.models.network import input_width, new_head
 from earwitness.models.taps import SPARSE_STEP, taps_of
 from earwitness.studies.features import Pass
 from earwitness.studies.identity import Viewers
@@ -110,11 +111,11 @@ def _rates(
     operations += CONVOLUTION_OPERATIONS * (source.family in ("wav2vec2", "xeus"))
 
     head, taps = new_head(settings, encoder).to(device).eval(), taps_of(settings, depth)
-    frames = 2 if settings.form == "statistics" else samples * FRAMES_PER_SECOND // SAMPLE_RATE
+    frames = POOLED_ROWS.get(settings.form, samples * FRAMES_PER_SECOND // SAMPLE_RATE)
     frames //= SPARSE_STEP if settings.form == "sparse" else 1
     layers = sum(bool(tap.layers) for tap in taps)
     features = Features(
-        torch.randn(TIMED_WINDOWS, layers, frames, source.width, device=device),
+        torch.randn(TIMED_WINDOWS, layers, frames, input_width(settings, encoder), device=device),
         torch.randn(TIMED_WINDOWS, frames, CQCC_WIDTH, device=device),
     )
     tuned = depth if encoder.tuned_layers == "all" else encoder.tuned_layers

@@ -14,6 +14,7 @@ from earwitness.models.backbone import Backbone
 from earwitness.models.comparison import compare, pair_measures
 from earwitness.models.config import NetworkConfig
 from earwitness.models.folder import StoredModel
+from earwitness.models.heads.settings import POOLED_ROWS
 from earwitness.models.network import Heads, restore
 from earwitness.models.scoring import Readings
 from earwitness.tables import write_csv
@@ -65,7 +66,7 @@ class Scorer:
         groups = [learner.features(group).layers for _, group in stacked(sample, run.device)]
         squares = torch.cat([group.square().mean((1, 2, 3)) for group in groups])
         # A mean and a deviation stand for the frames: their squares add up to the mean square.
-        return float((squares.mean() * (2 if run.taps[0].form == "statistics" else 1)).sqrt())
+        return float((squares.mean() * (2 if run.taps[0].form in POOLED_ROWS else 1)).sqrt())
 
     def write(self, path: Path, clips: Sequence[Clip]) -> None:
         """A file that is its own key for `evaluate`. A trial without speech has no score."""

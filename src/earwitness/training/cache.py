@@ -15,8 +15,7 @@ from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.encoders.loading import resolve
 from earwitness.errors import DataError
 from earwitness.files import replacing
-from earwitness.models.backbone import Backbone, precision_of
-from earwitness.models.batching import Batcher
+from earwitness.models.backbone import Backbone, precision_of, tensor_batcher
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.taps import QUALITY, SPARSE_STEP, Tap
 from earwitness.progress import progress
@@ -85,6 +84,7 @@ class FeatureCache:
         frames = sum(lengths) / SAMPLE_RATE * FRAMES_PER_SECOND
         width = self.source.width
         sizes = {"statistics": len(lengths) * 8 * width, "cqcc": frames * 4 * 60, "quality": 0}
+        sizes["units"] = len(lengths) * 16 * self.source.units
         sizes["sparse"] = frames * 2 * width / SPARSE_STEP
         each = sum(sizes.get(tap.form, frames * 2 * width) / len(sample) + 200 for tap in taps)
         return each * len(views)
@@ -131,7 +131,7 @@ class FeatureCache:
             return ((None, window) for window in self.viewer(views[key]))
 
         with progress("Encoding", len(views), "clips") as advance:
-            for key, windows in Batcher(compute, self.device).map(read, views):
+            for key, windows in tensor_batcher(compute, self.device).map(read, views):
                 for tap in taps:
                     with replacing(self.path(key, tap)) as partial:
                         partial.write_bytes(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from earwitness.audio import quality
+from earwitness.models.heads.settings import POOLED_ROWS
 from earwitness.models.taps import QUALITY, Tap
 from earwitness.training.cache import FeatureCache
 from earwitness.training.views import View, Viewer
@@ -43,7 +44,7 @@ class CachedExamples:
         """Windows of other lengths are thinned or tiled, so that the batch is one tensor."""
         windows = [self._held.get(view) or self._first_window(view) for view in views]
         lengths = [len(window[self.taps[0]]) for window in windows]
-        if self.taps[0].form == "statistics":
+        if self.taps[0].form in POOLED_ROWS:
             return list(windows)
         frames, rng = self.frames or max(lengths), np.random.default_rng(seed)
 
@@ -80,8 +81,8 @@ class LiveExamples:
 
     def to_score(self, view: View) -> list[Example]:
         return [
-            {WAVEFORM: torch.tensor(window), QUALITY: torch.tensor([quality.measure(window)])}
-            for window in self.viewer(view)
+            {WAVEFORM: window, QUALITY: quality.measure(window[None])}
+            for window in map(torch.tensor, self.viewer(view))
         ]
 
 

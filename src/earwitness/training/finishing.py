@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from earwitness.audio.quality import MEASURES
 from earwitness.evaluation.calibration import (
     SPEAKER_TARGETS,
     Calibration,
@@ -22,7 +21,7 @@ from earwitness.models.config import (
     SpeakerConfig,
 )
 from earwitness.models.folder import StoredModel, Tensors, prefixed
-from earwitness.models.scoring import Readings
+from earwitness.models.scoring import MEASURES, Readings
 from earwitness.training.recipe import Recipe
 from earwitness.training.tasks import are_human, speaker_trials
 from earwitness.training.views import View

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from earwitness.files import replacing, write_text
+from earwitness.files import write_figure, write_text
 
 Histories = Mapping[int, Sequence[Mapping[str, Any]]]
 """The rows of each fold, by its number."""
@@ -39,5 +39,4 @@ def draw_curves(folder: Path, histories: Histories) -> None:
     panels[1].yaxis.set_major_formatter(PercentFormatter(1))
     if len(histories) > 1:
         panels[0].legend()
-    with replacing(folder / "curves.png") as partial:
-        figure.savefig(partial, dpi=110)
+    write_figure(folder / "curves.png", figure, 110)

@@ -22,7 +22,7 @@ from earwitness.models.folder import (
     refuse_to_overwrite,
     write_model,
 )
-from earwitness.models.network import learned_state, new_head
+from earwitness.models.network import input_width, learned_state, new_head
 from earwitness.models.scoring import Readings
 from earwitness.models.taps import QUALITY, taps_of
 from earwitness.training import checks, finishing, history
@@ -85,6 +85,7 @@ class Run:
         self.manifests, self.dev, self.device, self.team = manifests, dev, device, team
         assert recipe.encoder.depth
         self.taps = taps_of(recipe.head, recipe.encoder.depth)
+        input_width(recipe.head, recipe.encoder)  # refuses a misfit before anything is encoded
         self.splits = plan(recipe, manifests, dev)
         self.views = list(dict.fromkeys(v for s in self.splits for v in (*s.train, *s.dev)))
         self.viewer = viewer or Viewer(recipe.windows, recipe.data.crop, Augmenter(recipe.augment))
@@ -204,7 +205,9 @@ class Run:
 
         def report() -> None:
             if self.team.leads:
-                history.write_log(output, histories)
+                # The log of a model that is being overwritten stays with it until the end.
+                taken = (output / "config.json").exists()
+                history.write_log(output / UNFINISHED if taken else output, histories)
                 log.info(
                     "%s", history.summary(rows[-1], fold + 1 if len(self.splits) > 1 else None)
                 )

@@ -37,6 +37,21 @@ class PooledSettings(HeadSettings):
         return PooledHead(self, layers, width)
 
 
+class UnitsSettings(HeadSettings):
+    """A linear map on the hidden units of W2V-BERT's feed-forward modules, pooled over time."""
+
+    form: ClassVar[Form] = "units"
+
+    kind: Literal["units"] = "units"
+    dropout: Dropout = 0
+    outputs: PositiveInt = 2
+
+    def build(self, layers: int, width: int) -> "Head":
+        from earwitness.models.heads.pooled import UnitsHead
+
+        return UnitsHead(self, layers, width)
+
+
 class FramewiseSettings(HeadSettings):
     """Two hidden layers on every fourth frame, then their mean and deviation over time."""
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from earwitness.models.heads.base import Features, Head
-from earwitness.models.heads.compact import PooledSettings
+from earwitness.models.heads.compact import PooledSettings, UnitsSettings
 from earwitness.models.heads.discriminant import discriminants
 
 STANDARDISING_WINDOWS = 512
@@ -54,6 +54,29 @@ class PooledHead(Head):
     def forward(self, features: Features) -> Tensor:
         outputs: Tensor = self.network(self.standardise(features.layers.flatten(1)))
         return outputs
+
+
+class UnitsHead(Head):
+    priming_windows = 4 * STANDARDISING_WINDOWS
+
+    def __init__(self, settings: UnitsSettings, layers: int, units: int) -> None:
+        super().__init__()
+        size = 4 * layers * units
+        self.standardise, self.dropout = Standardiser(size), nn.Dropout(settings.dropout)
+        self.output = nn.Linear(size, settings.outputs)
+        if settings.outputs == 2:  # random weights would stay, as noise, where data are few
+            nn.init.zeros_(self.output.weight)
+
+    def prime(self, sample: Sequence[Features], classes: Tensor) -> None:
+        self.standardise.fit(torch.cat(list(map(self._inputs, sample))))
+
+    def forward(self, features: Features) -> Tensor:
+        outputs: Tensor = self.output(self.dropout(self.standardise(self._inputs(features))))
+        return outputs
+
+    def _inputs(self, features: Features) -> Tensor:
+        means, deviations = features.layers[:, :, ::2], features.layers[:, :, 1::2]
+        return torch.cat([means, (deviations + 1e-3).log()], 2).flatten(1)
 
 
 class MeanHead(Head):

@@ -8,8 +8,11 @@ from earwitness.settings import Settings
 if TYPE_CHECKING:
     from earwitness.models.heads.base import Head
 
-Form = Literal["frames", "sparse", "layer-mean", "statistics"]
-"""Each layer's frames; every fourth of them; the layers' mean; or each layer pooled over time."""
+Form = Literal["frames", "sparse", "layer-mean", "statistics", "units"]
+"""Each layer's frames; every fourth of them; the layers' mean; each layer pooled over time; or the
+hidden units of its two feed-forward modules, pooled."""
+POOLED_ROWS = {"statistics": 2, "units": 4}
+"""What the pooled forms have in place of frames: a mean and a deviation of each source."""
 
 
 class HeadSettings(Settings, ABC):

@@ -1,0 +1,53 @@
+"""A pass in PyTorch. The graphs for ONNX Runtime are traced from the same module."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from earwitness.inference.passes import SPEAKER, Network, WindowResult, deepest, window_results
+from earwitness.models.backbone import Backbone, tensor_batcher
+from earwitness.models.network import Heads, restore
+from earwitness.models.taps import QUALITY
+
+
+class Scorer(nn.Module):
+    def __init__(self, networks: Mapping[str, Network], device: torch.device, source: str) -> None:
+        super().__init__()
+        self.names, shared = list(networks), deepest(networks)
+        heads = [Heads(one.config, one.tensors, source).to(device) for one in networks.values()]
+        self.heads = nn.ModuleList(heads)
+        self.taps = list(dict.fromkeys([*(tap for one in heads for tap in one.taps), QUALITY]))
+        self.backbone = Backbone(shared.config.encoder, device)
+        tuned = {
+            name.removeprefix("backbone."): tensor
+            for name, tensor in shared.tensors.items()
+            if name.startswith("backbone.")
+        }
+        restore(self.backbone, tuned, source)
+        self.requires_grad_(False).eval()
+
+    def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
+        """Each network's scores or embeddings of `[windows, samples]`, and last their quality."""
+        return self.of_groups([waveforms])[0]
+
+    def of_groups(self, groups: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
+        named = list(zip(self.names, self.heads, strict=True))
+        return [
+            (*(heads(read, scores=name != SPEAKER) for name, heads in named), read[QUALITY][:, 0])
+            for read in self.backbone(groups, self.taps)
+        ]
+
+
+class TorchPass:
+    def __init__(self, networks: Mapping[str, Network], device: str, source: str) -> None:
+        self.windowing = deepest(networks).config.windows
+        self.scorer = Scorer(networks, torch.device(device), source)
+        self.batcher = tensor_batcher(self._compute, torch.device(device))
+
+    def _compute(self, groups: list[Tensor]) -> list[list[WindowResult]]:
+        arrays = ([t.cpu().numpy() for t in group] for group in self.scorer.of_groups(groups))
+        return [
+            window_results(dict(zip(self.scorer.names, outputs, strict=True)), quality)
+            for *outputs, quality in arrays
+        ]
