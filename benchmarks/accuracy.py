@@ -2,14 +2,14 @@
 
     python benchmarks/accuracy.py CORPUS RESULTS [--model M] [PART...]
 
-CORPUS holds `detect-test.csv`, `real-test.csv` and `resynthesis-test.csv`. The records are kept in
-RESULTS, so a second run only prints. Intervals are 95 % bootstrap intervals over clips.
+CORPUS holds the model card's lists, such as `detect-test.csv`. The records are kept in RESULTS,
+so a second run only prints. Intervals are 95 % bootstrap intervals over clips.
 """
 
 import argparse
 import json
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -169,10 +169,31 @@ def audit(bench: Bench) -> Grid:
     return Grid(f"On {len(before)} clips", header, rows)
 
 
+def languages(bench: Bench, corpus: Path) -> Grid:
+    """If language were a shortcut, humans would score lower where training had mostly fakes."""
+    trained = read_manifest(corpus / "detect-train.csv")
+    counts = Counter((clip.language, clip.label) for clip in trained)
+    groups = defaultdict(list)
+    for record in bench.heard("real-test"):
+        humans, fakes = (counts[record["language"], label] for label in ("bonafide", "spoof"))
+        kind = "never fake" if not fakes else "a tenth or more fake"
+        if fakes and 10 * fakes < humans + fakes:
+            kind = "under a tenth fake"
+        if record["corpus"] == "commonvoice":
+            groups["English" if record["language"] == "en" else kind].append(record)
+    rows = []
+    for kind, members in sorted(groups.items()):
+        means = np.random.default_rng(0).choice(scores(members), (1000, len(members))).mean(1)
+        mean = "{:.1f} ({:.1f}-{:.1f})".format(scores(members).mean(), *interval(means))
+        rows.append([kind, str(len(members)), mean, called(members, "spoof")])
+    header = ["language in training", "clips", "mean score", "spoof"]
+    return Grid("Common Voice speakers of real-test", header, rows)
+
+
 def precisions(bench: Bench) -> Grid:
-    """The model's own precision against float32, on every fourth clip."""
-    own, exact = bench.heard("detect-test")[::4], Model(bench.model.stored, precision="float32")
-    sounds = (read_waveform(clip.path) for clip in bench.lists["detect-test"][::4])
+    """The model's own precision against float32."""
+    own, exact = bench.heard("detect-test"), Model(bench.model.stored, precision="float32")
+    sounds = (read_waveform(clip.path) for clip in bench.lists["detect-test"])
     slow = [a | b for a, b in zip(own, bench.score("float32", sounds, exact), strict=True)]
     changed = sum(a["verdict"] != b["verdict"] for a, b in zip(own, slow, strict=True))
     moved = np.abs(scores(own) - scores(slow))
@@ -236,7 +257,7 @@ def main() -> None:
         "clean": lambda bench: [by_channel(bench, ["clean"])],
         "channels": lambda bench: [by_channel(bench)],
         "groups": breakdowns,
-        "audit": lambda bench: [audit(bench)],
+        "audit": lambda bench: [audit(bench), languages(bench, options.corpus)],
         "precision": lambda bench: [precisions(bench)],
         "long": lambda bench: [long_recordings(bench, options.corpus)],
     }

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from processes import EARWITNESS
 
 HOST, BOUNDARY, PATIENCE_SECONDS = "127.0.0.1", "earwitness-benchmark-boundary", 600
 HEADERS = {"Content-Type": f"multipart/form-data; boundary={BOUNDARY}"}
+END = f"\r\n--{BOUNDARY}--\r\n".encode()
 
 
 class Served(NamedTuple):
@@ -49,23 +51,40 @@ def serving(*options: object) -> Iterator[Served]:
                 relay.join()
 
 
+def _part(field: str, name: str) -> bytes:
+    disposition = f'Content-Disposition: form-data; name="{field}"; filename="{name}"'
+    return f"--{BOUNDARY}\r\n{disposition}\r\n\r\n".encode()
+
+
 def form(data: bytes, name: str = "upload") -> bytes:
-    part = f'--{BOUNDARY}\r\nContent-Disposition: form-data; name="file"; filename="{name}"\r\n\r\n'
-    return part.encode() + data + f"\r\n--{BOUNDARY}--\r\n".encode()
+    return _part("file", name) + data + END
 
 
-def post(port: int, file: Path | bytes) -> Answer:
-    body = form(file) if isinstance(file, bytes) else form(file.read_bytes(), file.name)
+def _streamed(files: dict[str, Path]) -> Iterator[bytes]:
+    for place, (field, path) in enumerate(files.items()):
+        yield (b"\r\n" if place else b"") + _part(field, path.name)
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, 1 << 20), b"")
+    yield END
+
+
+def post(
+    port: int, file: Path | bytes, route: str = "/v1/detect", known: Path | None = None
+) -> Answer:
+    fields = {"known": known, "questioned": file} if known else {"file": file}
+    body = form(file) if isinstance(file, bytes) else _streamed(fields)
     with closing(HTTPConnection(HOST, port, PATIENCE_SECONDS)) as connection:
-        connection.request("POST", "/v1/detect", body, HEADERS)
+        connection.request("POST", route, body, HEADERS)
         response = connection.getresponse()
         return Answer(response.status, json.load(response))
 
 
-def post_all(port: int, files: Iterable[Path], clients: int = 32) -> list[Answer]:
-    """In the order of `files`."""
-    with ThreadPoolExecutor(clients) as pool:
-        return list(pool.map(lambda file: post(port, file), files))
+def post_all(
+    port: int, files: Iterable[Path], route: str = "/v1/detect", known: Path | None = None
+) -> list[Answer]:
+    """From 32 clients, in the order of `files`."""
+    with ThreadPoolExecutor(32) as pool:
+        return list(pool.map(lambda file: post(port, file, route, known), files))
 
 
 def begin_post(port: int, body: bytes, sent: int, route: str = "/v1/detect") -> socket.socket:

@@ -34,9 +34,7 @@ def test_the_int8_graph_stays_near_float32(int8, exact, path):
 
 def test_a_prepared_graph_runs_without_pytorch(int8):
     expected = int8.detect(HUMAN).score
-    program = (
-        "import sys; sys.modules['torch'] = None; from earwitness.cli.app import main; main()"
-    )
+    program = "import sys; sys.modules['torch'] = None; from earwitness.cli.app import main; main()"
     options = "detect", HUMAN, "--device=cpu", "--precision=int8", "--format=jsonl"
     done = subprocess.run([sys.executable, "-c", program, *options], capture_output=True, text=True)
     assert f'"score": {expected},' in done.stdout, done.stderr

@@ -127,7 +127,9 @@ class Recording:
         ):
             _check_format(rate, channels)
             self.rate_hz, self.channels = rate, channels
-            resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=BLOCK_SAMPLES)
+            resampler = av.AudioResampler(
+                "flt", rate=SAMPLE_RATE, frame_size=BLOCK_SAMPLES, threads=1
+            )
             for frame in _then_flush(run):
                 for block in resampler.resample(frame):
                     yield block.to_ndarray().reshape(-1, channels).astype(np.float32)
@@ -214,8 +216,9 @@ def _open(source: Encoded, stack: ExitStack) -> tuple[IO[bytes] | Pipe, InputCon
 
 def _container(file: Any, start: bytes, stack: ExitStack) -> InputContainer:
     options = CLOSED | ({"ignore_length": "1"} if understates_length(start) else {})
+    no_pictures = {"max_pixels": "1"}  # probing would decode them, whatever their size
     opened: InputContainer = av.open(
-        file, "r", container_options=options, metadata_errors="replace"
+        file, "r", options=no_pictures, container_options=options, metadata_errors="replace"
     )
     return stack.enter_context(opened)
 

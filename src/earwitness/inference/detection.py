@@ -70,7 +70,10 @@ def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: f
     for name, member in members.items():
         readings = analysis.readings[name]
         total += member.weight * readings.score(member.adjustment, member.splice_prior)
-        own = analysis.spans[name].mean(1), readings.window_scores(member.adjustment)
+        own = (
+            analysis.spans[name].mean(1),
+            readings.window_scores(member.adjustment, member.splice_prior),
+        )
         timeline = timeline + member.weight * np.interp(spans.mean(1), *own)
     score = float(detector.calibration.apply(total))
     log_odds = math.log(prior / (1 - prior)) - score

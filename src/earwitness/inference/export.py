@@ -22,7 +22,7 @@ from earwitness.inference.passes import SPEAKER, deepest, member_name, sharing
 from earwitness.inference.scorer import Scorer
 from earwitness.inference.tracing import INPUT, trace
 from earwitness.models.folder import StoredModel, read_model
-from earwitness.models.scoring import MEASURES
+from earwitness.models.scoring import mixture, ratios
 
 log = logging.getLogger("earwitness")
 LARGEST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph
@@ -69,11 +69,10 @@ class Calibrated(nn.Module):
             found |= dict(zip(scorer.names, outputs, strict=True))
         results = []
         if self.detector:
-            measures = dict(zip(MEASURES, quality.unbind(1), strict=True))
-            total = sum(
-                member.weight * member.adjustment.formula(found[member_name(n)], measures)
-                for n, member in enumerate(self.detector.members)
-            )
+            total = 0
+            for n, member in enumerate(self.detector.members):
+                both = ratios(found[member_name(n)], quality, member.adjustment, torch)
+                total = total + member.weight * mixture(*both, member.splice_prior, torch)
             results.append(self.detector.calibration.formula(total))
         if SPEAKER in found:
             results.append(functional.normalize(found[SPEAKER]))

@@ -15,7 +15,10 @@ class Scorer(nn.Module):
     def __init__(self, networks: Mapping[str, Network], device: torch.device, source: str) -> None:
         super().__init__()
         self.names, shared = list(networks), deepest(networks)
-        heads = [Heads(one.config, one.tensors, source).to(device) for one in networks.values()]
+        heads = [
+            Heads(one.config, one.tensors, source, scores=name != SPEAKER).to(device)
+            for name, one in networks.items()
+        ]
         self.heads = nn.ModuleList(heads)
         self.taps = list(dict.fromkeys([*(tap for one in heads for tap in one.taps), QUALITY]))
         self.backbone = Backbone(shared.config.encoder, device)
@@ -32,9 +35,8 @@ class Scorer(nn.Module):
         return self.of_groups([waveforms])[0]
 
     def of_groups(self, groups: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
-        named = list(zip(self.names, self.heads, strict=True))
         return [
-            (*(heads(read, scores=name != SPEAKER) for name, heads in named), read[QUALITY][:, 0])
+            (*(heads(read) for heads in self.heads), read[QUALITY][:, 0])
             for read in self.backbone(groups, self.taps)
         ]
 

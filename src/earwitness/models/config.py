@@ -48,7 +48,8 @@ class Member(Settings):
     weight: float = 1
     adjustment: Adjustment = Adjustment()
     splice_prior: float = Field(0, ge=0, lt=1)
-    """The share of fakes that are taken to be fake in one window only."""
+    """The share of fakes that are taken to be fake in one part only: a window or, with a
+    `units` head, half of one."""
 
 
 class DetectorConfig(Settings):

@@ -1,6 +1,7 @@
 """Builds a stored network's heads, and moves trained weights to and from arrays."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import Tensors
 from earwitness.models.heads.base import Head
 from earwitness.models.heads.settings import HeadSettings
-from earwitness.models.taps import Tap, as_features, layers_of, taps_of
+from earwitness.models.taps import HALVES, Tap, as_features, layers_of, taps_of
 
 
 def new_head(settings: HeadSettings, encoder: EncoderSettings) -> Head:
@@ -48,20 +49,28 @@ def restore(module: nn.Module, tensors: Tensors, source: object) -> None:
 class Heads(nn.Module):
     """The heads of one stored network, averaged."""
 
-    def __init__(self, config: NetworkConfig, tensors: Tensors, source: object) -> None:
+    def __init__(
+        self, config: NetworkConfig, tensors: Tensors, source: object, *, scores: bool
+    ) -> None:
         super().__init__()
         encoder = config.encoder.pinned()
         assert encoder.depth
         self.taps = taps_of(config.head, encoder.depth)
+        self.scores, self.halves = scores, scores and config.head.form == "units"
+        if self.halves:
+            self.taps = tuple(replace(tap, preset=HALVES) for tap in self.taps)
         self.members = [new_head(config.head, encoder) for _ in range(config.heads)]
         self.heads = nn.ModuleList(self.members)
         restore(self, {k: v for k, v in tensors.items() if k.startswith("heads.")}, source)
         self.eval()
 
-    def forward(self, values: Mapping[Tap, Tensor], *, scores: bool) -> Tensor:
-        """Scores `[batch]`, or embeddings `[batch, size]`."""
+    def forward(self, values: Mapping[Tap, Tensor]) -> Tensor:
+        """The `outputs` of `Readings`, for a batch."""
+        if self.halves:
+            values = {tap: values[tap].unflatten(1, (3, -1)).flatten(0, 1) for tap in self.taps}
         features = as_features(self.taps, values)
         outputs = [
-            head.score(head(features)) if scores else head(features) for head in self.members
+            head.score(head(features)) if self.scores else head(features) for head in self.members
         ]
-        return torch.stack(outputs).mean(0)
+        mean = torch.stack(outputs).mean(0)
+        return mean.view(-1, 3) if self.halves else mean

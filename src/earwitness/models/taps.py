@@ -17,6 +17,8 @@ from earwitness.models.heads.published import FusedSettings
 from earwitness.models.heads.settings import Form, HeadSettings
 
 SPARSE_STEP = 4
+HALVES = "halves"
+"""A preset of `units`: the rows of the whole window, then those of each half."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class Tap:
                 return statistics(layers[0])
             case "units":
                 modules = encoded.units[self.layers[0]]
-                return torch.cat([statistics(units.float()) for units in modules], 1)
+                pooled = [_pooled(units.float(), self.preset == HALVES) for units in modules]
+                return torch.cat(pooled, 2).flatten(1, 2)
             case "cqcc":
                 return _cqcc(self.preset).forward(waveforms, encoded.layers[0].shape[1])
             case "quality":
@@ -60,6 +63,17 @@ def statistics(frames: Tensor) -> Tensor:
     mean = frames.mean(1, keepdim=True)
     variance = (frames - mean).square().mean(1, keepdim=True)
     return torch.cat([mean, (variance + 1e-8).sqrt()], 1)
+
+
+def _pooled(frames: Tensor, halves: bool) -> Tensor:
+    """`statistics` of each span, `[batch, spans, 2, size]`. As products, all take one reading."""
+    steps = torch.arange(frames.shape[1], device=frames.device)
+    late = 2 * steps >= frames.shape[1]
+    spans = torch.stack([steps >= 0, ~late, late][: 3 if halves else 1]).float()
+    weights = (spans / spans.sum(1, keepdim=True)).expand(frames.shape[0], -1, -1)
+    mean = weights @ frames
+    variance = weights @ (frames * frames) - mean * mean
+    return torch.stack([mean, (variance.clamp(min=0) + 1e-8).sqrt()], 2)
 
 
 def layers_of(head: HeadSettings, depth: int) -> tuple[int, ...]:

@@ -52,8 +52,9 @@ class Scorer:
         backbone = None if run.cache else Backbone(owner.network.encoder, run.device)
         if backbone:
             restore(backbone, model.under(f"{prefix}backbone."), config.name)
-        heads = Heads(owner.network, model.under(prefix), config.name).to(run.device)
-        self.learners = [Learner(head, run.taps, backbone, run.device) for head in heads.members]
+        heads = Heads(owner.network, model.under(prefix), config.name, scores=bool(config.detector))
+        members = heads.to(run.device).members
+        self.learners = [Learner(head, run.taps, backbone, run.device) for head in members]
 
     @torch.no_grad()
     def feature_rms(self) -> float:

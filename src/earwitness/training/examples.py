@@ -35,14 +35,15 @@ class CachedExamples:
         frames: int | None = None,
         memory_bytes: float = 0,
     ) -> None:
-        """The first `memory_bytes` of training windows are read from disk only once."""
+        """The first `memory_bytes` of windows are read from disk only once."""
         self.cache, self.taps, self.frames = cache, taps, frames
-        self._held: dict[View, Example] = {}
+        self._held: dict[View, list[Example]] = {}
         self._room = memory_bytes
 
     def to_train(self, views: Sequence[View], seed: int) -> list[Example | None]:
         """Windows of other lengths are thinned or tiled, so that the batch is one tensor."""
-        windows = [self._held.get(view) or self._first_window(view) for view in views]
+        firsts = (self.to_score(view)[0] for view in views)
+        windows: list[Example] = [{tap: first[tap] for tap in self.taps} for first in firsts]
         lengths = [len(window[self.taps[0]]) for window in windows]
         if self.taps[0].form in POOLED_ROWS:
             return list(windows)
@@ -56,19 +57,14 @@ class CachedExamples:
         return [w if n == frames else fitted(w, n) for w, n in zip(windows, lengths, strict=True)]
 
     def to_score(self, view: View) -> list[Example]:
-        return self._read(view, [*self.taps, QUALITY])
-
-    def _first_window(self, view: View) -> Example:
-        window = self._read(view, self.taps)[0]
-        if self._room > 0:
-            self._held[view] = {tap: values.clone() for tap, values in window.items()}
-            self._room -= sum(values.nbytes for values in window.values())
-        return window
-
-    def _read(self, view: View, taps: Sequence[Tap]) -> list[Example]:
-        key = self.cache.key(view)
-        by_window = zip(*(self.cache.read(key, tap) for tap in taps), strict=True)
-        return [dict(zip(taps, values, strict=True)) for values in by_window]
+        if (windows := self._held.get(view)) is None:
+            key, taps = self.cache.key(view), [*self.taps, QUALITY]
+            by_window = zip(*(self.cache.read(key, tap) for tap in taps), strict=True)
+            windows = [dict(zip(taps, values, strict=True)) for values in by_window]
+            if self._room > 0:
+                self._held[view] = [{tap: t.clone() for tap, t in w.items()} for w in windows]
+                self._room -= sum(t.nbytes for window in windows for t in window.values())
+        return windows
 
 
 class LiveExamples:

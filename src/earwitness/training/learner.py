@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from earwitness.encoders.precision import Precision, autocast
 from earwitness.models.backbone import Backbone
 from earwitness.models.heads.base import Features, Head
+from earwitness.models.heads.settings import POOLED_ROWS
 from earwitness.models.scoring import Readings
 from earwitness.models.taps import QUALITY, Tap, as_features
 from earwitness.training.examples import WAVEFORM, Example, Examples, stacked
 from earwitness.training.prefetching import prefetched
 from earwitness.training.views import View
 
-VIEWS_AT_ONCE = 8
+VIEWS_AT_ONCE, POOLED_AT_ONCE = 8, 64
 
 
 class Learner(nn.Module):
@@ -58,12 +59,14 @@ class Learner(nn.Module):
     ) -> list[Readings | None]:
         """The score or the embedding of each window of each view."""
         self.eval()
-        parts = (views[n : n + VIEWS_AT_ONCE] for n in range(0, len(views), VIEWS_AT_ONCE))
+        pooled = not self.backbone and self.taps[0].form in POOLED_ROWS
+        size = POOLED_AT_ONCE if pooled else VIEWS_AT_ONCE
+        parts = (views[n : n + size] for n in range(0, len(views), size))
         readings: list[Readings | None] = []
         for part in prefetched(lambda vs: list(map(examples.to_score, vs)), parts, self.loaders):
             windows = (window for own in part for window in own)
             rows: list[Any] = []
-            while batch := list(islice(windows, VIEWS_AT_ONCE)):
+            while batch := list(islice(windows, size)):
                 outputs = self.outputs(batch)
                 rows += (self.head.score(outputs) if scores else outputs).cpu()
             remaining = iter(rows)

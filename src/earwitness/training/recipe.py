@@ -67,7 +67,7 @@ class CacheSettings(Settings):
     folder: Path | None = None
     gigabytes: PositiveFloat = 50
     memory_gigabytes: NonNegativeFloat = 0
-    """How much of the training features to keep in memory as well."""
+    """How much of the features to keep in memory as well."""
 
 
 class WarmStart(Settings):
