@@ -3,7 +3,7 @@
     python benchmarks/unfamiliar.py detect-train.csv [MORE.csv...] [--set KEY=VALUE]...
 
 For each corpus, `default-detector` is trained and calibrated on its usual crops less that corpus's,
-so cached features serve. It then judges whole clips of that corpus, from as many speakers as it can.
+so cached features serve. It then judges whole clips of that corpus, whose speakers take turns.
 """
 
 import argparse

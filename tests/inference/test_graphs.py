@@ -32,6 +32,13 @@ def test_the_int8_graph_stays_near_float32(int8, exact, path):
     assert int8.embed(path).vector @ exact.embed(path).vector > 0.99
 
 
+def test_digital_silence_inside_speech_scores_as_in_float32(int8, exact):
+    sound = speech()[: 3 * RATE].copy()
+    sound[RATE : RATE + 700] = 0
+    scores = [model.detect((sound, RATE)).score for model in (int8, exact)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.7)
+
+
 def test_a_prepared_graph_runs_without_pytorch(int8):
     expected = int8.detect(HUMAN).score
     program = "import sys; sys.modules['torch'] = None; from earwitness.cli.app import main; main()"

@@ -51,4 +51,5 @@ class Filterbank(nn.Module):
         bins = self.log_mel(waveforms)
         variance, mean = torch.var_mean(bins, 1, keepdim=True)
         bins = (bins - mean) / (variance + 1e-7).sqrt()
-        return bins[:, : bins.shape[1] // 2 * 2].unflatten(1, (-1, 2)).flatten(2)
+        pairs: Tensor = bins[:, : bins.shape[1] // 2 * 2].unflatten(1, (-1, 2))
+        return pairs.flatten(2)

@@ -87,7 +87,7 @@ def gather(analysis: Analysis, results: Sequence[tuple[Span, WindowResult]]) -> 
     """`analysis`, given the results of its windows."""
     for name in results[0][1] if results and not analysis.error else ():
         outputs, quality = map(np.array, zip(*(r[name] for _, r in results), strict=True))
-        if not np.isfinite(outputs).all():
+        if not (np.isfinite(outputs).all() and np.isfinite(quality).all()):
             analysis.error = f"{analysis.input.path}: the model's output is not finite"
         analysis.readings[name] = Readings(outputs, quality)
         analysis.spans[name] = np.array([span for span, _ in results])

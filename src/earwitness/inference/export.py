@@ -123,8 +123,9 @@ def export(
 
 
 def _trial_batches(samples: int, fixed: bool, windows: int) -> list[np.ndarray]:
-    """Real speech, in shapes that tracing has not seen."""
-    sounds = [read_waveform(path) for path in sorted(SAMPLES.glob("*.flac"))]
+    """Real speech with some digital silence, in shapes that tracing has not seen."""
+    gap = np.zeros(SAMPLE_RATE // 10, np.float32)
+    sounds = [np.append(gap, read_waveform(path)) for path in sorted(SAMPLES.glob("*.flac"))]
     lengths = (samples, samples) if fixed else (samples * 2 // 3 + 77, samples * 5 // 4)
     return [
         np.stack([np.resize(sound, length) for sound in order[:windows]])

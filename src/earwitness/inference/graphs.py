@@ -61,8 +61,8 @@ def open_session(graph: Path | bytes) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    # Without VNNI, sums of products of unsigned and signed bytes would saturate.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not has_int8_instructions():  # sums of products of unsigned and signed bytes would saturate
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

@@ -19,7 +19,8 @@ class Readings:
     """One network on the windows of one recording."""
 
     outputs: NDArray[Any]
-    """Raw scores `[windows]`; those of each whole and its halves, `[windows, 3]`; or embeddings `[windows, size]`."""
+    """Raw scores `[windows]`; those of each whole and its halves, `[windows, 3]`; or embeddings
+    `[windows, size]`."""
     quality: NDArray[Any]
     """`[windows, MEASURES]`."""
 

@@ -73,7 +73,7 @@ def _pooled(frames: Tensor, halves: bool) -> Tensor:
     weights = (spans / spans.sum(1, keepdim=True)).expand(frames.shape[0], -1, -1)
     mean = weights @ frames
     variance = weights @ (frames * frames) - mean * mean
-    return torch.stack([mean, (variance.clamp(min=0) + 1e-8).sqrt()], 2)
+    return torch.stack([mean, variance.clamp(min=1e-8).sqrt()], 2)
 
 
 def layers_of(head: HeadSettings, depth: int) -> tuple[int, ...]:

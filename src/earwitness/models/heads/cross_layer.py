@@ -57,7 +57,7 @@ class MlpWeighting(nn.Module):
 
     def forward(self, means: Tensor) -> Tensor:
         logits: Tensor = self.network(means.mean(dim=1))
-        return logits.unflatten(1, (2, -1))
+        return logits.view(means.shape[0], 2, -1)
 
 
 def _mlp(before: int, hidden: int, after: int) -> nn.Module:
