@@ -13,7 +13,9 @@ from earwitness.errors import ModelError, UsageError
 from earwitness.inference import graphs
 from earwitness.inference.export import export
 from earwitness.inference.passes import deepest, sharing
-from earwitness.models.folder import read_model
+from earwitness.models.config import DetectorConfig, Member, ModelConfig, NetworkConfig
+from earwitness.models.folder import StoredModel, read_model, write_model
+from earwitness.models.network import learned_state, new_head
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +76,18 @@ def test_an_export_gives_the_scores_of_detect_and_the_vectors_of_embed(cli, exac
         scores, vectors = session.run(["score", "embedding"], {"waveforms": batch})
         np.testing.assert_allclose(scores, exact.detect((sound, RATE)).score, atol=0.01)
         np.testing.assert_allclose(vectors[1], exact.embed((sound, RATE)).vector, atol=1e-3)
+
+
+def test_a_cqcc_branch_is_refused_by_name(cli, tiny_encoder, tmp_path):
+    encoder = {"name": str(tiny_encoder()), "depth": 1, "precision": "float32"}
+    network = NetworkConfig(encoder=encoder, windows={"mode": "start"}, head={"kind": "mhfa"})
+    state = learned_state(new_head(network.head, network.encoder))
+    tensors = {f"detector.0.heads.0.{name}": tensor.numpy() for name, tensor in state.items()}
+    config = ModelConfig(name="mhfa", detector=DetectorConfig(members=(Member(network=network),)))
+    write_model(tmp_path / "mhfa", StoredModel(config, tensors))
+    run = cli("export", "--model", tmp_path / "mhfa", "-o", tmp_path / "m.onnx")
+    assert run.status == 2 and "CQCC branch" in run.err
+    assert not (tmp_path / "m.onnx").exists()
 
 
 def test_an_export_replaces_nothing_unasked(tmp_path):

@@ -56,6 +56,11 @@ class Calibrated(nn.Module):
                 raise UsageError(f"{model.config.name}: its members cut different windows")
             log.warning("The speaker head cuts other windows than the detector, and is left out")
         self.scorers = [Scorer(group, torch.device("cpu"), model.version) for group in groups]
+        if any(tap.form == "cqcc" for scorer in self.scorers for tap in scorer.taps):
+            raise UsageError(  # PyTorch's exporter fails on the transform's complex arithmetic
+                f"{model.config.name}: has a CQCC branch, which cannot be exported; "
+                "a model trained with --set head.cqcc=none can"
+            )
         self.parts = nn.ModuleList(self.scorers)
         self.outputs = ["score"] * bool(self.detector)
         self.outputs += ["embedding"] * any(SPEAKER in group for group in groups)
