@@ -48,6 +48,22 @@ def files(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_few_easy_clips_loosen_no_threshold_unless_a_rate_is_asked_for(cli, files):
+    default = read_model()
+    earlier, rng = default.config.detector.calibration, np.random.default_rng(0)
+    scores = np.append(rng.normal(5, 0.5, 20), rng.normal(-6, 0.5, 20))
+    rows = [(n, default.version, s, "real" if s > 0 else "fake") for n, s in enumerate(scores)]
+    write_csv(files / "few.csv", ["id", "model", "score", "label"], rows)
+
+    def verdicts(folder, *options):
+        assert cli("calibrate", "few.csv", "--key", "few.csv", "-o", folder, *options).status == 0
+        new = read_model(folder).config.detector.calibration
+        return [new.decide(new.apply((s - earlier.offset) / earlier.scale)) for s in (-6, -2, 1, 5)]
+
+    assert verdicts("kept") == ["reject", "uncertain", "uncertain", "accept"]
+    assert verdicts("asked", "--false-reject", 0.003, "--false-accept", 0.02)[1] == "reject"
+
+
 def test_the_new_detector_gives_likelihood_ratios_and_the_rates_asked_for(cli):
     options = ["--key", "key", "--model", "a", "-o", "new", "--false-reject", 0.01]
     report = json.loads(cli("calibrate", "a.csv", *options, "--format", "json").out)

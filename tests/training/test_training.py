@@ -13,9 +13,11 @@ from recordings import HUMAN
 import earwitness
 from earwitness.corpora.manifest import read_manifest, write_manifest
 from earwitness.errors import DataError, UsageError
+from earwitness.evaluation.calibration import Calibration
 from earwitness.evaluation.metrics import auc
 from earwitness.models.backbone import Backbone
-from earwitness.models.folder import read_model
+from earwitness.models.config import DetectorConfig
+from earwitness.models.folder import read_model, write_model
 from earwitness.training import loop
 from earwitness.training.recipe import load_recipe
 from earwitness.training.run import Run, train
@@ -74,6 +76,21 @@ def test_detect_scores_a_model_as_training_did(
     report = cli("evaluate", tmp_path / "s", "--key", corpus / "dev.csv", "--format", "json")
     logged = json.loads((tmp_path / "m/metrics.jsonl").read_text())
     assert json.loads(report.out)["eer"] == pytest.approx(logged["dev_eer"])
+
+
+def test_adapting_on_a_few_clips_keeps_the_conditions_and_the_caution(trained, tmp_path):
+    model = trained("default-detector", "first", **{"data.crops": 48})
+    (member,) = model.config.detector.members
+    adjustment = member.adjustment.model_copy(update={"offset": 0.5})
+    detector = DetectorConfig(
+        members=(member.model_copy(update={"adjustment": adjustment}),),
+        calibration=Calibration(reject_below=-30, accept_above=20),
+    )
+    config = model.config.model_copy(update={"detector": detector})
+    write_model(tmp_path / "base", replace(model, config=config))
+    adapted = trained("adapt", **{"warm_start.model": str(tmp_path / "base")}).config.detector
+    assert (adapted.calibration.reject_below, adapted.calibration.accept_above) == (-30, 20)
+    assert adapted.members[0].adjustment == adjustment
 
 
 def test_published_recipes_score_silence(trained, tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
-from scipy import fft
 
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.errors import UsageError
@@ -39,7 +38,7 @@ def _random_filter(gain_db: float, rng: np.random.Generator) -> Waveform:
         high = min(centre + width / 2, SAMPLE_RATE / 2 - EDGE_MARGIN_HZ)
         notches.append(band_stop(int(rng.integers(*TAPS)) | 1, low, high))
     cascade = reduce(np.convolve, notches)
-    peak = np.abs(fft.rfft(cascade, BLOCK_SAMPLES)).max()
+    peak = np.abs(np.fft.rfft(cascade, BLOCK_SAMPLES)).max()
     return np.asarray(cascade * 10 ** (gain_db / 20) / peak, np.float32)
 
 
@@ -53,7 +52,7 @@ def filtered_sum(signals: list[Waveform], filters: list[Waveform]) -> Waveform:
         padded[row, delay : delay + samples] = signal
         aligned[row, 0, delay - len(taps) // 2 :][: len(taps)] = taps
     blocks = np.lib.stride_tricks.sliding_window_view(padded, BLOCK_SAMPLES, axis=1)[:, ::hop]
-    mixed: Waveform = fft.irfft((fft.rfft(blocks) * fft.rfft(aligned)).sum(axis=0))
+    mixed: Waveform = np.fft.irfft((np.fft.rfft(blocks) * np.fft.rfft(aligned)).sum(axis=0))
     return mixed[:, 2 * delay :].reshape(-1)[:samples]
 
 

@@ -108,7 +108,35 @@ def with_thresholds(
     high = float(np.nextafter(high, np.inf))
     if low > high:
         low = high = (low + high) / 2
+    return _deciding(calibration, low, high, ratios, positive, shares)
 
+
+def no_bolder(
+    fitted: Calibration,
+    reject_below: float | None,
+    accept_above: float | None,
+    scores: ArrayLike,
+    positive: ArrayLike,
+) -> Calibration:
+    """`fitted`, deciding nothing that the thresholds given would leave open.
+
+    For trials too few to show an error rate, and so to overrule thresholds that had more.
+    """
+    low, high, ratios = fitted.reject_below, fitted.accept_above, fitted.apply(scores)
+    assert low is not None and high is not None
+    low = low if reject_below is None else min(low, reject_below)
+    high = high if accept_above is None else max(high, accept_above)
+    return _deciding(fitted, low, high, ratios, np.asarray(positive, bool), np.ones(len(ratios)))
+
+
+def _deciding(
+    calibration: Calibration,
+    low: float,
+    high: float,
+    ratios: Floats,
+    positive: NDArray[np.bool_],
+    shares: Floats,
+) -> Calibration:
     def share(members: NDArray[np.bool_], decided: NDArray[np.bool_]) -> float:
         return float(np.average(decided[members], weights=shares[members]))
 

@@ -104,7 +104,7 @@ def open_workers(address: str | None, device: str = "auto") -> Iterator[Workers]
     try:
         import ray
     except ImportError:
-        raise UsageError("--ray needs the ray extra; pip install 'earwitness[ray]'") from None
+        raise UsageError("--ray needs the ray extra; in a clone, pip install '.[ray]'") from None
     if ray.is_initialized():
         yield Cluster(device)
         return

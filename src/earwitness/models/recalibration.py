@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earwitness.errors import DataError, ModelError, TableError, UsageError
-from earwitness.evaluation.calibration import SPEAKER_TARGETS, Calibration, Targets, fit_calibration
+from earwitness.evaluation.calibration import (
+    SPEAKER_TARGETS,
+    Calibration,
+    Targets,
+    fit_calibration,
+    no_bolder,
+)
 from earwitness.evaluation.metrics import auc, cllr
 from earwitness.evaluation.report import trials_used
 from earwitness.evaluation.scores import Scores, read_labelled
@@ -89,7 +95,17 @@ def calibrate(
     fitted = fit_calibration(
         values, positive, targets_for(positive, defaults, false_reject, false_accept)
     )
-    settings = settings.model_copy(update={"calibration": settings.calibration.then(fitted)})
+    earlier = settings.calibration
+    sides = (
+        (earlier.reject_below, false_reject, positive.sum() * defaults.false_reject),
+        (earlier.accept_above, false_accept, (~positive).sum() * defaults.false_accept),
+    )
+    low, high = (
+        float(fitted.apply(old)) if old is not None and asked is None and errors < 1 else None
+        for old, asked, errors in sides
+    )
+    fitted = no_bolder(fitted, low, high, values, positive)
+    settings = settings.model_copy(update={"calibration": earlier.then(fitted)})
     config = stored.config.model_copy(update={part: settings, "name": output.resolve().name})
     recalibrated = replace(stored, config=config)
     write_model(output, recalibrated, overwrite=overwrite)
@@ -122,7 +138,7 @@ def targets_for(
         if count * rate < 1:
             log.warning(
                 "%d trials are too few to show a %s rate of %g %%, which takes at least %d; that "
-                "threshold is an extrapolation",
+                "threshold is an extrapolation, or stays where it was",
                 *(count, name.replace("_", "-"), 100 * rate, np.ceil(1 / rate)),
             )
     return targets

@@ -11,6 +11,7 @@ from earwitness.evaluation.calibration import (
     Targets,
     fit_adjustment,
     fit_calibration,
+    no_bolder,
 )
 from earwitness.models.comparison import compare, pair_measures
 from earwitness.models.config import (
@@ -36,9 +37,13 @@ def detector(
     tensors: Tensors,
     views: Sequence[View],
     readings: Sequence[Readings],
+    adapted: DetectorConfig | None = None,
 ) -> StoredModel:
+    """`adapted` is the detector that this one went on from. It decides what few clips cannot."""
     settings, human = recipe.calibration, are_human(views)
     member = Member(network=network, splice_prior=settings.splice_prior)
+    if adapted:
+        member = member.model_copy(update={"adjustment": adapted.members[0].adjustment})
     if settings.conditions and _plenty(human):
         counts = np.array([len(one.outputs) for one in readings])
         quality = np.concatenate([one.quality for one in readings])
@@ -52,7 +57,14 @@ def detector(
     calibration = Calibration()
     if views:
         scores = [one.score(member.adjustment, member.splice_prior) for one in readings]
-        calibration = fit_calibration(scores, human, settings.targets or Targets())
+        targets = settings.targets or Targets()
+        calibration = fit_calibration(scores, human, targets)
+        if adapted:
+            clips = Counter(clip.label for clip in {view.clip for view in views})
+            earlier = adapted.calibration
+            low = earlier.reject_below if clips["bonafide"] * targets.false_reject < 1 else None
+            high = earlier.accept_above if clips["spoof"] * targets.false_accept < 1 else None
+            calibration = no_bolder(calibration, low, high, scores, human)
     config = DetectorConfig(members=(member,), calibration=calibration)
     return StoredModel(
         ModelConfig(name=recipe.name, detector=config), prefixed("detector.0.", tensors)

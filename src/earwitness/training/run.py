@@ -131,8 +131,14 @@ class Run:
                 tensors["cohort"] = finishing.cohort(
                     learner.read(self.examples, others, scores=False)
                 )
-        finish = finishing.detector if recipe.task == "detection" else finishing.speaker_model
-        model = finish(recipe, self._network(len(splits)), tensors, views, readings)
+        trained = recipe, self._network(len(splits)), tensors, views, readings
+        if recipe.task == "speaker":
+            model = finishing.speaker_model(*trained)
+        else:
+            adapts = recipe.warm_start.parts == "all" and not recipe.warm_start.recipe
+            model = finishing.detector(
+                *trained, start.config.detector if start and adapts else None
+            )
         model = model.completed_by(base) if base else model
         if self.team.leads:
             history.write_log(output, histories)
