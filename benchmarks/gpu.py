@@ -108,7 +108,7 @@ def scoring(encoder: Path, depth: int, rate: float) -> None:
 def prompt_tuning(encoder: Path) -> None:
     """Both sides have the recipe's batch, prompts, head, loss and optimiser."""
     recipe = load_recipe("wpt", {"encoder.name": str(encoder)})
-    size, layers = recipe.batch_size, 24
+    size, layers = recipe.batch_size, recipe.encoder.pinned().depth
     windows, classes = torch.randn(size, recipe.windows.samples) / 10, torch.arange(size) % 2
     head = new_head(recipe.head, recipe.encoder)
     learner = Learner(head, taps_of(recipe.head, layers), Backbone(recipe.encoder, CUDA), CUDA)

@@ -63,7 +63,8 @@ def load_encoder(source: EncoderSource, depth: int | None = None) -> "Encoder":
     except ImportError as error:
         extra = "xeus" if source.family == "xeus" else "encoders"
         raise UsageError(
-            f"{source.name}: needs the {extra} extra ({error}); in a clone, pip install '.[{extra}]'"
+            f"{source.name}: needs the {extra} extra ({error}); "
+            f"in a clone, pip install '.[{extra}]'"
         ) from None
     encoder: Encoder = family.load(source.name, source.revision, depth)
     return encoder.requires_grad_(False).eval()
