@@ -52,8 +52,8 @@ def filtered_sum(signals: list[Waveform], filters: list[Waveform]) -> Waveform:
         padded[row, delay : delay + samples] = signal
         aligned[row, 0, delay - len(taps) // 2 :][: len(taps)] = taps
     blocks = np.lib.stride_tricks.sliding_window_view(padded, BLOCK_SAMPLES, axis=1)[:, ::hop]
-    mixed: Waveform = np.fft.irfft((np.fft.rfft(blocks) * np.fft.rfft(aligned)).sum(axis=0))
-    return mixed[:, 2 * delay :].reshape(-1)[:samples]
+    mixed = np.fft.irfft((np.fft.rfft(blocks) * np.fft.rfft(aligned)).sum(axis=0))
+    return np.asarray(mixed[:, 2 * delay :].reshape(-1)[:samples], np.float32)
 
 
 def _limited(waveform: Waveform) -> Waveform:

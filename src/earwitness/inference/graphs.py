@@ -32,6 +32,7 @@ DEFINITION = (
     "encoders/filterbank.py",
     "encoders/int8.py",
     "encoders/w2v_bert.py",
+    "models/backbone.py",
     "models/heads/*.py",
     "models/network.py",
     "models/taps.py",
@@ -100,7 +101,7 @@ def _graph(networks: Mapping[str, Network], source: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".lock"):
             if not path.exists():
-                for old in sorted(folder.glob("[!.]*"), key=os.path.getmtime)[: 1 - GRAPHS_KEPT]:
+                for old in sorted(folder.glob("[!.]*/"), key=os.path.getmtime)[: 1 - GRAPHS_KEPT]:
                     shutil.rmtree(old)
                 _build(networks, source, path)
     with suppress(OSError):  # a cache may be read-only
