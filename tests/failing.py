@@ -45,8 +45,10 @@ def in_child(function, *arguments):
     """Its exit status, which is minus the signal that ended it."""
     child = children.Process(target=function, args=arguments, daemon=True)
     child.start()
-    child.join(300)
-    return child.exitcode
+    child.join(120)
+    status = child.exitcode
+    child.kill()
+    return status
 
 
 def die_while_writing(pattern, folder, command):

@@ -95,7 +95,7 @@ def test_a_depth_out_of_range_is_refused(depth):
 def test_a_missing_extra_is_named(monkeypatch, name, library, extra):
     monkeypatch.delitem(sys.modules, f"earwitness.encoders.{find(name).family}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(UsageError, match=rf"earwitness\[{extra}\]"):
+    with pytest.raises(UsageError, match=rf"pip install .\.\[{extra}\]"):
         load_encoder(resolve(name, COMMIT))
 
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,7 +11,7 @@ from earwitness.audio.waveform import SAMPLE_RATE
 
 FRAME_SAMPLES = 256
 BANDWIDTH_FLOOR_DB = 60
-BASIS = fourier_basis(torch.blackman_window(FRAME_SAMPLES, periodic=False).diag(), FRAME_SAMPLES)
+BASIS = fourier_basis(np.diag(np.blackman(FRAME_SAMPLES)), FRAME_SAMPLES)
 _basis_on = cache(BASIS.to)
 
 

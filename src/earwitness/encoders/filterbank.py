@@ -37,7 +37,8 @@ class Filterbank(nn.Module):
         centred = torch.eye(FRAME_SAMPLES, dtype=torch.float64) - 1 / FRAME_SAMPLES
         earlier = torch.cat([centred[:, :1], centred[:, :-1]], 1)
         shaping = (centred - PRE_EMPHASIS * earlier) * window * 2**15
-        self.register_buffer("basis", fourier_basis(shaping, FFT_SAMPLES), persistent=False)
+        basis = fourier_basis(shaping.numpy(force=True), FFT_SAMPLES)
+        self.register_buffer("basis", basis, persistent=False)
         self.register_buffer("triangles", triangles.float(), persistent=False)
 
     def log_mel(self, waveforms: Tensor) -> Tensor:
