@@ -20,7 +20,7 @@ def measure(windows: Tensor) -> Tensor:
 
     Dynamics, loud frames over quiet ones, shrink with noise and reverberation.
     """
-    basis = _basis_on(windows.device) if windows.is_cuda else BASIS
+    basis = BASIS if windows.is_cpu else _basis_on(windows.device)
     spectra = power(windows.unfold(1, FRAME_SAMPLES, FRAME_SAMPLES), basis).clamp(min=1e-12)
     spectrum = spectra.mean(1)
     audible = spectrum >= spectrum.amax(1, keepdim=True) * 10 ** (-BANDWIDTH_FLOOR_DB / 10)
