@@ -69,9 +69,9 @@ def _streamed(files: dict[str, Path]) -> Iterator[bytes]:
 
 
 def post(
-    port: int, file: Path | bytes, route: str = "/v1/detect", known: Path | None = None
+    port: int, file: Path | bytes, route: str = "/v1/detect", voice: Path | None = None
 ) -> Answer:
-    fields = {"known": known, "questioned": file} if known else {"file": file}
+    fields = {"voice": voice, "questioned": file} if voice else {"file": file}
     body = form(file) if isinstance(file, bytes) else _streamed(fields)
     with closing(HTTPConnection(HOST, port, PATIENCE_SECONDS)) as connection:
         connection.request("POST", route, body, HEADERS)
@@ -80,11 +80,11 @@ def post(
 
 
 def post_all(
-    port: int, files: Iterable[Path], route: str = "/v1/detect", known: Path | None = None
+    port: int, files: Iterable[Path], route: str = "/v1/detect", voice: Path | None = None
 ) -> list[Answer]:
     """From 32 clients, in the order of `files`."""
     with ThreadPoolExecutor(32) as pool:
-        return list(pool.map(lambda file: post(port, file, route, known), files))
+        return list(pool.map(lambda file: post(port, file, route, voice), files))
 
 
 def begin_post(port: int, body: bytes, sent: int, route: str = "/v1/detect") -> socket.socket:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from processes import EARWITNESS, Timing, timed
-from serving import post_all, serving
+from serving import post, post_all, serving
 
 from earwitness.corpora.manifest import read_manifest
 
@@ -82,10 +82,13 @@ def library(feature: str, known: Path, files: Sequence[Path], _: Path) -> Timing
     return python(f"{start}; {CALLS[feature]}", known, *files)
 
 
-def server(feature: str, known: Path, files: Sequence[Path], _: Path) -> Timing:
+def server(feature: str, known: Path, files: Sequence[Path], folder: Path) -> Timing:
+    voice = folder / "voice.json" if feature == "verify" else None
     with serving("--max-minutes", 1000, "--max-megabytes", 2000) as (port, process):
         start = time.perf_counter()
-        answers = post_all(port, files, f"/v1/{feature}", known if feature == "verify" else None)
+        if voice:
+            voice.write_text(json.dumps(post(port, known, "/v1/embed").body))
+        answers = post_all(port, files, f"/v1/{feature}", voice)
         seconds = time.perf_counter() - start
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     if refused := [answer for answer in answers if answer.status != 200]:
@@ -114,7 +117,7 @@ def measure(load: Load, features: Sequence[str], known: Path, rate: float, basel
         jobs.insert(1 + 3 * place, (name, job))
     audio = speech = 0.0
     for name, job in jobs:
-        timing = median(job, 1 if name in BASELINES else load.repeats)
+        timing = median(job, load.repeats)
         if not audio:
             records = list(map(json.loads, timing.output.splitlines()))
             audio, speech = (sum(r[key] for r in records) for key in ("seconds", "speech_seconds"))

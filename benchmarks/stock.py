@@ -22,6 +22,7 @@ WINDOW_SAMPLES, BATCH = 4 * SAMPLE_RATE, 4
 def main() -> None:
     source, (layers, precision, *files) = resolve("w2v-bert-2.0"), sys.argv[1:]
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     extractor = AutoFeatureExtractor.from_pretrained(source.name, revision=source.revision)
     model = Wav2Vec2BertModel.from_pretrained(
         source.name, revision=source.revision, num_hidden_layers=int(layers), dtype=precision

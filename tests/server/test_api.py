@@ -43,6 +43,41 @@ def test_embed_gives_the_models_record(client, model, clip):
     assert upload(client, clip.read_bytes(), route="embed").json() == vars(expected) | names
 
 
+def against(client, clip, *parts):
+    return client.post("/v1/verify", files=[*parts, ("questioned", clip.read_bytes())])
+
+
+def test_a_saved_voice_stands_for_its_recording_and_is_not_encoded_again(client, clip):
+    recording, other = ("her", SYNTHETIC.read_bytes()), ("known", ("a.wav", clip.read_bytes()))
+    voice = "voice", ("her", upload(client, recording[1], route="embed").content)
+    for beside in [other], []:
+        expected = against(client, clip, *beside, ("known", recording)).json()
+        before = metric(client.port, "earwitness_audio_seconds_total")
+        assert against(client, clip, *beside, voice).json() == expected
+    assert metric(client.port, "earwitness_audio_seconds_total") - before == pytest.approx(1.5)
+    assert "give known or voice" in against(client, clip).json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"head": "other"}, "her.json: embedded by speaker head other"),
+        ({"vector": [0.6, 0.8]}, "differ in size: 2 for her.json"),
+        ({"vector": [0] * 192}, "her.json: not an answer"),
+        ({"vector": [float("nan")] * 192}, "her.json: not an answer"),
+        ({"vector": [1e308] * 192}, "her.json: not an answer"),
+        ({"speech_seconds": 0}, "her.json: not an answer"),
+        ({"speech_seconds": float("inf")}, "her.json: not an answer"),
+        ({"error": "a refusal"}, "her.json: not an answer"),
+        ({"path": "x" * 2**18}, "her.json: not an answer"),
+    ],
+)
+def test_a_damaged_voice_is_named(client, clip, change, message):
+    saved = upload(client, clip.read_bytes(), route="embed").json() | change
+    answer = against(client, clip, ("voice", ("her.json", json.dumps(saved).encode())))
+    assert answer.status_code == 422 and message in answer.json()["error"]
+
+
 def test_no_speech_is_an_answer(client, tmp_path):
     data = write(tmp_path / "tone.wav", tone(1)).read_bytes()
     assert upload(client, data).json()["verdict"] == "no_speech"
@@ -128,7 +163,7 @@ def test_the_reference_describes_the_real_answers(client, model, clip):
     for route, fields in forms.items():
         operation = described["paths"][f"/v1/{route}"]["post"]
         taken = operation["requestBody"]["content"]["multipart/form-data"]["schema"]
-        assert taken["required"] == fields
+        assert taken["required"] == fields[-1:] and set(fields) <= set(taken["properties"])
         name = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"]
         schema = described["components"]["schemas"][name.split("/")[-1]]
         answer = client.post(f"/v1/{route}", files=dict.fromkeys(fields, data))

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from earwitness.errors import ModelError
 from earwitness.inference.detection import DECIMALS, Detection
 from earwitness.inference.embeddings import Embedding
 from earwitness.models.comparison import compare, pair_measures
@@ -46,15 +47,24 @@ class Side:
 def pooled(name: str, embeddings: Sequence[Embedding]) -> Embedding:
     """One voice from several recordings, each counting for its seconds of speech."""
     error = next((one.error for one in embeddings if one.error), None)
-    vectors = [one.speech_seconds * one.vector for one in embeddings if one.vector is not None]
+    seconds = [one.speech_seconds for one in embeddings if one.vector is not None]
     return Embedding(
         path=name,
         id=name,
-        vector=unit(np.sum(vectors, axis=0)) if vectors and not error else None,
+        vector=unit(seconds @ _vectors(embeddings)) if seconds and not error else None,
         speech_seconds=round(sum(one.speech_seconds for one in embeddings), 3),
         head=embeddings[0].head,
         error=error,
     )
+
+
+def _vectors(embeddings: Sequence[Embedding]) -> NDArray[np.float32]:
+    """Of those that have one."""
+    sizes = {len(one.vector): one.path for one in embeddings if one.vector is not None}
+    if len(sizes) > 1:
+        found = ", ".join(f"{size} for {path}" for size, path in sizes.items())
+        raise ModelError(f"the embeddings differ in size: {found}")
+    return np.array([one.vector for one in embeddings if one.vector is not None])
 
 
 def joint_verdict(speaker: str, detector: str) -> Verdict:
@@ -114,7 +124,7 @@ def _speaker_scores(
     heard = np.array([one.vector is not None for one in embeddings])
     scores, usable = np.full(len(pairs), np.nan), heard[pairs].all(1)
     if usable.any():
-        vectors = np.array([one.vector for one in embeddings if one.vector is not None])
+        vectors = _vectors(embeddings)
         seconds = np.array([one.speech_seconds for one in embeddings])
         raw = compare(vectors, (heard.cumsum() - 1)[pairs[usable]], cohort, speaker.cohort_top)
         adjusted = speaker.adjustment.apply(raw, pair_measures(seconds, pairs[usable]))

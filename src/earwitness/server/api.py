@@ -38,7 +38,7 @@ REFUSALS = {
     422: "A recording cannot be decoded, or a field is missing or wrong.",
     503: "The queue is full. Try again after Retry-After seconds.",
 }
-DIGEST = {"description": "Of each uploaded file, known ones first.", "schema": {"type": "string"}}
+DIGEST = {"description": "Of each recording, known ones first.", "schema": {"type": "string"}}
 RECORD = {"description": "The record.", "headers": {DIGEST_HEADER: DIGEST}}
 WAV = {"description": "16-bit PCM.", "content": {"audio/wav": {}}}
 
@@ -83,13 +83,15 @@ def routes(model: Model, queue: Queue) -> APIRouter:
         """Tell whether a recording is of a known person, and not of an impostor or a clone."""
         form = await job.read(VerifyForm)
         known, questioned = list(map(Upload, form.known)), Upload(form.questioned, form.channel)
+        voices = [await Voice.read(part) for part in form.voice]
         await job.check(*known, questioned)
-        sources = [one.rewound().source for one in known]
+        sources = [*(one.rewound().source for one in known), *voices]
         record = await job.score(
             lambda heard: _only(model.verify_many(sources, [questioned.rewound()], heard=heard))
         )
         queue.metrics.verdicts.labels("verify", record.verdict).inc()
-        return replace(record, known=KNOWN_SEPARATOR.join(one.name for one in known))
+        names = [one.name for one in known] + [one.path for one in voices]
+        return replace(record, known=KNOWN_SEPARATOR.join(names))
 
     @router.post("/v1/embed", **_taking(RecordingForm))
     async def embed(job: Annotated[Job, admitted]) -> Voice:

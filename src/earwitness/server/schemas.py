@@ -1,14 +1,17 @@
 """What the API takes and gives, apart from the records of `detect` and `verify` themselves."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from fastapi import UploadFile
-from pydantic import BaseModel, ConfigDict, Field, with_config
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator, with_config
 from starlette.datastructures import FormData
 
 from earwitness.errors import UsageError
 from earwitness.evaluation.calibration import Calibration
 from earwitness.inference.detection import Detection
+from earwitness.inference.embeddings import Embedding
 from earwitness.inference.model import EVEN_ODDS
 from earwitness.inference.verification import Verification
 from earwitness.server.limits import MOST_KNOWN, Limits
@@ -16,6 +19,7 @@ from earwitness.server.uploads import ENCODING
 from earwitness.settings import Settings
 
 DIGEST_HEADER = "Earwitness-SHA256"
+LONGEST_VOICE_BYTES = 1 << 18
 DOCUMENTED = ConfigDict(
     use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
 )
@@ -62,12 +66,20 @@ class DetectForm(RecordingForm):
 
 
 class VerifyForm(Form):
-    known: Uploads = Field(max_length=MOST_KNOWN)
+    known: Uploads = Field([], max_length=MOST_KNOWN)
     """Recordings of one person. Repeat the field for each."""
+    voice: Uploads = Field([], max_length=MOST_KNOWN)
+    """Saved answers of `/v1/embed` for that person, beside `known` or in its place."""
     questioned: UploadFile
     """The recording in question."""
     channel: Channel = None
     """Of the questioned recording, from 1. Without it, the channels are mixed."""
+
+    @model_validator(mode="after")
+    def _has_a_person(self) -> Self:
+        if not self.known and not self.voice:
+            raise ValueError("give known or voice")
+        return self
 
 
 class Answer(BaseModel):
@@ -79,10 +91,28 @@ class Voice(Answer):
     id: str
     vector: list[float] | None
     """Of unit length; null if there was too little speech."""
-    speech_seconds: float
+    speech_seconds: float = Field(ge=0, le=1e9)
     head: str
     """Names the speaker head. Vectors of different heads cannot be compared."""
     error: None
+
+    @classmethod
+    async def read(cls, part: UploadFile) -> Embedding:
+        """From an answer that a client saved and sent back."""
+        name = part.filename or "voice"
+        fault = UsageError(f"{name}: not an answer of /v1/embed")
+        try:
+            saved = cls.model_validate_json(await part.read(LONGEST_VOICE_BYTES))
+        except ValidationError:
+            raise fault from None
+        vector = None
+        if saved.vector is not None:
+            if not saved.speech_seconds or not 0.99 < math.hypot(*saved.vector) < 1.01:
+                raise fault
+            vector = np.array(saved.vector, np.float32)
+        return Embedding(
+            path=name, id=name, vector=vector, speech_seconds=saved.speech_seconds, head=saved.head
+        )
 
 
 class Description(Answer):
