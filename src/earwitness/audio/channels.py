@@ -37,7 +37,7 @@ def encode(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: int = 0) ->
     with av.open(file, "w", format=codec.container) as container:
         stream = cast(av.AudioStream, container.add_stream(codec.encoder, rate_hz, layout="mono"))
         if kilobits:
-            stream.bit_rate = kilobits * 1000
+            stream.codec_context.bit_rate = kilobits * 1000
         frame = av.AudioFrame.from_ndarray(limited(waveform)[None], "flt", "mono")
         frame.sample_rate = SAMPLE_RATE
         container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -28,6 +28,8 @@ LARGEST_SAMPLE = 2.0**32
 OPPOSED_CORRELATION = -0.5
 # The input is an open file. With no protocol allowed, a playlist can open nothing else.
 CLOSED = {"protocol_whitelist": "none"}
+# PyAV 18 would refuse a file whose tags are not UTF-8. Later releases read it, and have no option.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 # FFmpeg's names for the containers that it reads alike with and without seeking.
 STREAMABLE = {"wav", "flac", "ogg", "mp3", "aac", "matroska,webm"}
 
@@ -218,7 +220,7 @@ def _container(file: Any, start: bytes, stack: ExitStack) -> InputContainer:
     options = CLOSED | ({"ignore_length": "1"} if understates_length(start) else {})
     no_pictures = {"max_pixels": "1"}  # probing would decode them, whatever their size
     opened: InputContainer = av.open(
-        file, "r", options=no_pictures, container_options=options, metadata_errors="replace"
+        file, "r", options=no_pictures, container_options=options, **LENIENT_TAGS
     )
     return stack.enter_context(opened)
 
