@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from earwitness import Model, load
-from earwitness.audio import channels
+from earwitness.audio import compression, degradations
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import Clip, read_manifest
@@ -32,7 +32,9 @@ Change = Callable[[Waveform, np.random.Generator], Waveform]
 
 
 def codec(name: str, rate_hz: int, kilobits: int = 0) -> Change:
-    return lambda sound, _: channels.through_codec(sound, channels.CODECS[name], rate_hz, kilobits)
+    return lambda sound, _: compression.through_codec(
+        sound, compression.CODECS[name], rate_hz, kilobits
+    )
 
 
 CHANNELS: dict[str, Change] = {
@@ -40,11 +42,11 @@ CHANNELS: dict[str, Change] = {
     "Opus 16 kbit/s": codec("opus", 16_000, 16),
     "8 kHz mu-law": codec("mulaw", 8000),
     "MP3 32 kbit/s": codec("mp3", 16_000, 32),
-    "white noise at 15 dB": lambda sound, rng: channels.with_noise(
-        sound, channels.coloured_noise(len(sound), 0, rng), 15
+    "white noise at 15 dB": lambda sound, rng: degradations.with_noise(
+        sound, degradations.coloured_noise(len(sound), 0, rng), 15
     ),
-    "room of 0.6 s": lambda sound, rng: channels.in_room(
-        sound, channels.room_response(0.6, 3, rng)
+    "room of 0.6 s": lambda sound, rng: degradations.in_room(
+        sound, degradations.room_response(0.6, 3, rng)
     ),
 }
 HARMLESS: dict[str, Change] = {

@@ -17,16 +17,16 @@ from transformers import SeamlessM4TFeatureExtractor, Wav2Vec2BertConfig, Wav2Ve
 
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.encoders.filterbank import Filterbank
-from earwitness.inference.passes import Network
-from earwitness.inference.scorer import TorchPass
-from earwitness.models.backbone import Backbone
 from earwitness.models.config import NetworkConfig
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import read_model
-from earwitness.models.heads.base import Features
-from earwitness.models.network import new_head
-from earwitness.models.prompts import Prompts
 from earwitness.models.taps import taps_of
+from earwitness.networks.backbone import Backbone
+from earwitness.networks.heads.head import Features
+from earwitness.networks.prompts import Prompts
+from earwitness.networks.stored_heads import new_head
+from earwitness.networks.torch_pass import TorchPass
+from earwitness.runtime.passes import Network
 from earwitness.training.examples import WAVEFORM
 from earwitness.training.learner import Learner
 from earwitness.training.losses import DetectionLoss

@@ -14,7 +14,7 @@ from transformers import AutoFeatureExtractor, Wav2Vec2BertModel
 
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE
-from earwitness.encoders.loading import resolve
+from earwitness.pretrained.sources import resolve
 
 WINDOW_SAMPLES, BATCH = 4 * SAMPLE_RATE, 4
 

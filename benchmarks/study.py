@@ -21,7 +21,7 @@ import torch
 
 import earwitness
 from earwitness.corpora.manifest import read_manifest
-from earwitness.models.backbone import Backbone
+from earwitness.networks.backbone import Backbone
 from earwitness.studies.spec import load_spec
 from earwitness.studies.study import run_study
 from earwitness.tables import write_csv

@@ -73,3 +73,9 @@ def die_at_step(step, function, *arguments):
     sys.addaudithook(watch)
     function(*arguments)
     os._exit(0)
+
+
+def zero_tail(path, kept=0.98):
+    """What a power cut or a broken copy leaves."""
+    data = path.read_bytes()
+    path.write_bytes(data[: int(kept * len(data))].ljust(len(data), b"\0"))

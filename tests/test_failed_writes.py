@@ -45,7 +45,7 @@ WRITES = [
     ("out.csv", "verify voice0.wav voice1.wav --model calibrated -o out.csv"),
     ("embeddings.npz", "embed voice2.wav --model calibrated -o embeddings.npz"),
     ("embeddings.safetensors", "embed voice2.wav --model calibrated -o embeddings.safetensors"),
-    ("features/*/*.safetensors", TRAIN),
+    ("features/*/*.features", TRAIN),
     ("fused/*/*.safetensors", TRAIN),  # a checkpoint
     ("fused/curves.png", TRAIN),
     ("summary.json", f"{GRID} --set seeds=[42,1]"),
@@ -96,7 +96,7 @@ def test_a_full_disk_is_named_and_spoils_nothing(cli, earlier, pattern, command)
     earlier(pattern)
 
 
-KILLS = ["out.jsonl", "*.earwitness-resume", "embeddings.npz", "features/*/*.safetensors"]
+KILLS = ["out.jsonl", "*.earwitness-resume", "embeddings.npz", "features/*/*.features"]
 KILLS += ["fused/*/*.safetensors", "summary.json", "results.csv"]
 
 

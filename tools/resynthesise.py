@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from scipy.signal import resample_poly
 
-from earwitness.audio.channels import Codec, encode
+from earwitness.audio.compression import Codec, encode
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import read_manifest, write_manifest

@@ -14,7 +14,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from piper import PiperVoice, SynthesisConfig
 
-from earwitness.audio.channels import Codec, encode
+from earwitness.audio.compression import Codec, encode
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.files import replacing

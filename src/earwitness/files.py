@@ -1,13 +1,15 @@
-"""Writes that are whole or absent, so that a kill or a full disk spoils nothing."""
+"""Files on disk: writes that are whole or absent, checksums, and the folder walk."""
 
 import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import xxhash
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,10 +35,11 @@ def naming(target: Path, partial: Path | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replacing(target: Path, *, synced: bool = True) -> Iterator[Path]:
     """Yield a path to write a file or a new folder at; on success it becomes `target`.
 
-    The path keeps the target's suffix. A folder never replaces one that holds files.
+    The path keeps the target's suffix. A folder never replaces one that holds files. Unless
+    `synced`, a power cut may leave `target` damaged, so its reader must check it.
     """
     if target.is_char_device() or target.is_fifo():
         with naming(target):
@@ -48,14 +51,56 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         with naming(target, partial):
             yield partial
+            if synced:
+                for path in *(partial.iterdir() if partial.is_dir() else ()), partial:
+                    sync(path)
             if target.exists():
                 shutil.copymode(target, partial)
             partial.replace(target)
+            if synced:
+                sync(target.parent)
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)
         elif partial.exists():
             partial.unlink()
+
+
+def sync(path: Path) -> None:
+    """Force a file's content, or a folder's list of names, to the disk."""
+    if not path.is_dir():
+        with path.open("rb+" if os.name == "nt" else "rb") as file:
+            os.fsync(file.fileno())
+        return
+    with suppress(OSError):  # Windows and some network file systems cannot sync a folder
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def checksum(*parts: Any) -> str:
+    """Of bytes or contiguous arrays. It tells damage, at several gigabytes a second."""
+    hashed = xxhash.xxh3_64()
+    for part in parts:
+        hashed.update(part)
+    return hashed.hexdigest()
+
+
+def walk(
+    top: str | os.PathLike[str], unreadable: Callable[[OSError], None]
+) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder once, with its files, in order of name. Links are followed; hidden folders and
+    macOS's resource forks are left out."""
+    seen = set()
+    for folder, inner, names in os.walk(top, onerror=unreadable, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+            continue
+        seen.add(real)
+        inner[:] = sorted(name for name in inner if not name.startswith((".", "__MACOSX")))
+        yield Path(folder), sorted(name for name in names if not name.startswith("._"))
 
 
 def write_bytes(target: Path, data: bytes) -> None:

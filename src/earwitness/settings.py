@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from earwitness.errors import UsageError
 
@@ -40,6 +40,12 @@ class Settings(BaseModel):
                 for fault in error.errors()
             )
             raise UsageError(f"{source}: {'; '.join(f.lstrip(': ') for f in faults)}") from None
+
+
+def added(default: Any, **bounds: Any) -> Any:
+    """A key that stored format 1 lacked. At its default it is left out of every dump, so the
+    digests that name models, cached features and study cells stay what they were."""
+    return Field(default, exclude_if=lambda value: value == default, **bounds)
 
 
 def is_file(name: str | Path) -> bool:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.fft import dct
 from scipy.interpolate import CubicSpline
 
-from earwitness.audio.cqcc import SCALES, Cqcc, bands, constant_q_power
+from earwitness.networks.cqcc import SCALES, Cqcc, bands, constant_q_power
 
 PRESETS = ["default", "baseline-2021"]
 

@@ -10,9 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import HUMAN, RATE, speech, tone, write
 
-from earwitness.audio.decoding import Member, Recording, read_waveform
-from earwitness.audio.windowing import Windowing
-from earwitness.audio.windows import windows
+from earwitness.audio.decoding import ArchiveMember, Recording, read_waveform
+from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError
 
 FORMATS = {
@@ -97,7 +96,7 @@ def test_every_kind_of_source_gives_the_same_samples(tmp_path):
             data,
             io.BytesIO(data),
             pipe,
-            Member(tmp_path / "shard", 512, len(data)),
+            ArchiveMember(tmp_path / "shard", 512, len(data)),
             (speech(), RATE),
             (integers, RATE),
             (np.stack([speech()] * 2), RATE),

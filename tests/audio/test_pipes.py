@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from recordings import RATE, speech, tone, write
 
 from earwitness.audio.decoding import Chunks, Recording, read_waveform
-from earwitness.audio.windowing import Windowing
-from earwitness.audio.windows import windows
+from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError
 
 STREAMED = {

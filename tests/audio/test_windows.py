@@ -6,8 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from recordings import RATE, speech
 
-from earwitness.audio.windowing import SHORTEST_SAMPLES, Windowing
-from earwitness.audio.windows import windows
+from earwitness.audio.windows import SHORTEST_SAMPLES, Windowing, windows
 
 SIZE, HOP = 64_600, 32_300
 LENGTHS = st.builds(

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -51,10 +49,3 @@ def test_faults(tmp_path, text, cause):
 def test_labels_can_be_ignored(tmp_path):
     (tmp_path / "m.csv").write_text("path,label\na.wav,maybe\n")
     assert read_manifest(tmp_path / "m.csv", labels=False)[0].label is None
-
-
-def test_the_import_is_light():
-    code = (
-        "import sys, earwitness.corpora.manifest; assert not {'numpy', 'pyarrow'} & {*sys.modules}"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

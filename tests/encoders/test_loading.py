@@ -10,9 +10,9 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 
-from earwitness.encoders.catalogue import CATALOGUE, find
 from earwitness.encoders.loading import load_encoder, resolve
 from earwitness.errors import ModelError, UsageError
+from earwitness.pretrained.catalogue import CATALOGUE, find
 
 COMMIT = "ab" * 20
 
@@ -42,9 +42,9 @@ def test_short_names_and_hub_ids_mean_the_same():
 
 def test_resolving_imports_nothing_heavy(folder):
     code = (
-        "import sys; from earwitness.encoders.loading import resolve;"
+        "import sys; from earwitness.pretrained.sources import resolve;"
         "resolve('w2v-bert-2.0'); resolve('xeus', sys.argv[1]); resolve(sys.argv[2]);"
-        "assert not {'torch', 'transformers', 'huggingface_hub'} & set(sys.modules)"
+        "assert not {'torch', 'transformers', 'huggingface_hub.utils'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, COMMIT, folder], check=True)
 

@@ -4,9 +4,10 @@ import torch
 import transformers
 from recordings import RATE, speech
 
-from earwitness.encoders import int8
 from earwitness.encoders.filterbank import Filterbank
 from earwitness.encoders.loading import load_encoder, resolve
+from earwitness.models.taps import Tap
+from earwitness.runtime.graph_encoder import GraphEncoder
 
 
 def transformers_layers(source, depth, waveform):
@@ -34,14 +35,16 @@ def test_tiny_weights_match_transformers(tiny_encoder, samples):
         assert error(found, expected) < 1e-4
 
 
-def test_real_weights_match_transformers_and_int8_stays_near():
+def test_real_weights_match_transformers_and_so_do_the_graphs():
     source, waveform = resolve("w2v-bert-2.0"), speech()[: 3 * RATE]
     encoder, batch = load_encoder(source, 4), torch.tensor(waveform)[None]
     expected = transformers_layers(source, 4, waveform)
     assert max(map(error, encoder(batch), expected)) < 1e-4
     assert encoder.full_parameters == pytest.approx(580e6, rel=0.005)
-    int8.quantise(encoder.blocks)
-    assert max(map(error, encoder(batch), expected)) < 0.06
+    taps = [Tap("frames", (layer,)) for layer in (1, 2, 3, 4)]
+    for precision, tolerance in ("float32", 1e-4), ("int8", 0.08):
+        found = GraphEncoder(source, precision, taps)(waveform)
+        assert max(map(error, (torch.tensor(found[tap]) for tap in taps), expected)) < tolerance
 
 
 def test_packed_windows_do_not_affect_each_other(tiny_encoder):
@@ -62,14 +65,6 @@ def test_prompts_pass_through_the_whole_block_as_in_transformers(tiny_encoder):
     for layer, own in zip(model.encoder.layers, prompts, strict=True):
         frames = layer(torch.cat([own, frames], 1))[:, 10:]
     assert error(encoder(waveforms, prompts)[-1], frames.detach()) < 1e-4
-
-
-def test_int8_scales_each_frame_alone():
-    layer, frames = int8.Int8Linear(linear := torch.nn.Linear(64, 32)), torch.randn(5, 64)
-    frames[0] *= 1e4
-    frames[1] = 0
-    assert torch.equal(layer(frames)[2:], layer(frames[2:]))
-    assert error(layer(frames)[1:], linear(frames).detach()[1:]) < 0.02
 
 
 def test_the_hamming_filterbank_is_kaldis():

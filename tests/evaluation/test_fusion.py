@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from earwitness.errors import DataError
-from earwitness.evaluation import fusion
+from earwitness.evaluation import linear_fusion
 from earwitness.evaluation.report import evaluate
 from earwitness.evaluation.scores import read_scores
 from earwitness.tables import write_csv
@@ -76,12 +76,12 @@ def test_the_report(cli, files):
 
 def test_the_search_drops_a_harmful_system():
     scores = np.c_[DEV[:, 0], -DEV[:, 1]]
-    assert fusion.search_weights(scores, POSITIVE)[1] == 0
+    assert linear_fusion.search_weights(scores, POSITIVE)[1] == 0
 
 
 def test_constant_scores():
     with pytest.raises(DataError, match="system 2"):
-        fusion.znorm_fusion(np.array([[0, 1.0], [1, 1]]), [1, 1])
+        linear_fusion.znorm_fusion(np.array([[0, 1.0], [1, 1]]), [1, 1])
 
 
 @pytest.mark.parametrize(

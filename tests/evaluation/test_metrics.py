@@ -22,6 +22,14 @@ def test_official_hand_cases(shared):
         assert metrics.eer_threshold(Ranking.between(*pair)) == expected["eer_threshold"]
 
 
+def test_the_official_costs_on_a_worked_case():
+    """At ASVspoof 5's threshold, -ln 1.9, one human is missed and one fake passes."""
+    humans, fakes = [-1, 0, 2, 3], [-2, -0.5]
+    assert metrics.act_dcf(humans, fakes) == pytest.approx(1.9 / 4 + 1 / 2)
+    assert metrics.min_dcf(humans, fakes) == pytest.approx(1.9 / 4)
+    assert metrics.cllr([0, math.log(3)], [-math.log(7)]) == pytest.approx(0.450082, abs=1e-6)
+
+
 def test_ties_count_against_the_system():
     assert metrics.eer([0, 0], [0, 0]) == 1
     assert metrics.eer([1, 1, 2, 3], [0, 0, 1, 1]) == 0.5

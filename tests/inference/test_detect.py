@@ -16,7 +16,7 @@ import torch
 from recordings import HUMAN, RATE, SAMPLES, SYNTHETIC, speech, tone, write
 
 import earwitness
-from earwitness.audio import channels
+from earwitness.audio import compression, degradations
 from earwitness.corpora.manifest import read_manifest
 from earwitness.errors import AudioError
 
@@ -42,14 +42,16 @@ def test_real_speech_is_not_accused_even_as_a_voice_note_or_call(default, shared
     humans = [clip for clip in read_manifest(manifest) if clip.label == "bonafide"][::4]
     sounds = [speech(clip.path) for clip in humans]
     if codec:
-        sounds = [channels.through_codec(s, channels.CODECS[codec[0]], *codec[1:]) for s in sounds]
+        sounds = [
+            compression.through_codec(s, compression.CODECS[codec[0]], *codec[1:]) for s in sounds
+        ]
     found = list(default.detect_many((sound, RATE) for sound in sounds))
     assert len(found) > 15 and not any(record.verdict == "spoof" for record in found)
     assert np.median([record.score for record in found]) > 1
 
 
 def test_a_fake_is_still_suspect_over_the_telephone(default):
-    call = channels.encode(speech(SYNTHETIC), channels.CODECS["mulaw"], 8000)
+    call = compression.encode(speech(SYNTHETIC), compression.CODECS["mulaw"], 8000)
     assert default.detect(call).score < 0
 
 
@@ -80,8 +82,8 @@ NOT_SPEECH = {
     "one word": lambda: speech()[6000:12_000],
     "silence": lambda: np.zeros(5 * RATE),
     "offset": lambda: np.full(5 * RATE, 0.3),
-    "white noise": lambda: channels.coloured_noise(9 * RATE, 0, np.random.default_rng(0)),
-    "brown noise": lambda: channels.coloured_noise(9 * RATE, 2, np.random.default_rng(0)),
+    "white noise": lambda: degradations.coloured_noise(9 * RATE, 0, np.random.default_rng(0)),
+    "brown noise": lambda: degradations.coloured_noise(9 * RATE, 2, np.random.default_rng(0)),
     "tone": lambda: tone(5),
     "music": melody,
 }
@@ -177,7 +179,7 @@ def test_wrong_calls_exit_with_2_and_lose_nothing(cli, tmp_path):
 def test_stdin_offline_and_without_heavy_imports(default):
     expected = default.detect(HUMAN).score
     program = (
-        "import sys; sys.modules.update(transformers=None, huggingface_hub=None, scipy=None)\n"
+        "import sys; sys.modules.update(torch=None, onnx=None, pyarrow=None, matplotlib=None)\n"
         "from earwitness.cli.app import main; main()"
     )
     done = subprocess.run(

@@ -19,13 +19,13 @@ from hypothesis import strategies as st
 from recordings import HUMAN, RATE, SYNTHETIC, speech, write
 
 import earwitness
-from earwitness.audio.windowing import Windowing
+from earwitness.audio.windows import Windowing
 from earwitness.errors import AudioError, UsageError
 from earwitness.models.config import DetectorConfig, Member, ModelConfig, NetworkConfig
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import StoredModel, write_model
-from earwitness.models.heads.compact import PooledSettings
-from earwitness.models.network import learned_state, new_head
+from earwitness.models.head_settings import PooledSettings
+from earwitness.networks.stored_heads import learned_state, new_head
 
 PATIENCE_SECONDS = 120
 

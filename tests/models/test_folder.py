@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earwitness.errors import ModelError
-from earwitness.evaluation.calibration import Adjustment
-from earwitness.models.comparison import compare
-from earwitness.models.config import ModelConfig
+from earwitness.models.config import Member, ModelConfig
+from earwitness.models.detector_scores import member_score
 from earwitness.models.folder import SHIPPED, StoredModel, read_model, write_model
-from earwitness.models.scoring import Readings, unit
+from earwitness.models.readings import Readings, unit
+from earwitness.models.speaker_scores import compare
 
 
 def test_the_shipped_model_is_small_and_survives_a_round_trip(tmp_path):
@@ -64,9 +64,11 @@ def test_a_format_1_speaker_head_keeps_its_name_so_that_saved_embeddings_stay_va
     assert StoredModel(config, tensors).speaker_head == "30f7bd675a"
 
 
-def file_score(scores, splice_prior=0.2):
-    quality = np.tile([4.0, 8, 40], (len(scores), 1))
-    return Readings(np.array(scores), quality).score(Adjustment(), splice_prior)
+def file_score(scores):
+    plain = Member(
+        network={"encoder": {}, "windows": {}, "head": {"kind": "units"}}, splice_prior=0.2
+    )
+    return member_score(plain, Readings(np.array(scores, float), np.ones((len(scores), 3))))
 
 
 @given(st.lists(st.floats(-900, 900), min_size=1, max_size=30))

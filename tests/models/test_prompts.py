@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earwitness.errors import UsageError
-from earwitness.models.prompts import Prompts, haar
+from earwitness.networks.prompts import Prompts, haar
 
 
 def test_each_of_four_tokens_is_one_band():

@@ -8,11 +8,12 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from earwitness.errors import UsageError
-from earwitness.models.heads.aasist import GraphPool, HeterogeneousAttention
-from earwitness.models.heads.base import Features
-from earwitness.models.heads.cross_layer import Dsu, attentive_statistics
-from earwitness.models.heads.published import AasistSettings, CrossLayerSettings, MhfaSettings
-from earwitness.models.prompts import Prompts
+from earwitness.models.head_settings import AasistSettings, CrossLayerSettings, MhfaSettings
+from earwitness.networks.heads.aasist import GraphPool, HeterogeneousAttention
+from earwitness.networks.heads.cross_layer import Dsu, attentive_statistics
+from earwitness.networks.heads.head import Features
+from earwitness.networks.prompts import Prompts
+from earwitness.networks.stored_heads import build_head
 
 WIDTH = 16
 VARIANTS = [
@@ -33,7 +34,7 @@ def seeded():
 def built(settings, batch=3, frames=25):
     layers = 1 if settings.form == "layer-mean" else 3
     features = Features(torch.randn(batch, layers, frames, WIDTH), torch.randn(batch, frames, 60))
-    return settings.build(layers, WIDTH), features
+    return build_head(settings, layers, WIDTH), features
 
 
 def size(module):
@@ -95,13 +96,13 @@ def test_fusion_adds_attended_cqcc_in_float32():
 
 
 def test_aasist_takes_mhfas_fusion():
-    mhfa, aasist = MhfaSettings().build(1, WIDTH), AasistSettings().build(1, WIDTH)
+    mhfa, aasist = build_head(MhfaSettings(), 1, WIDTH), build_head(AasistSettings(), 1, WIDTH)
     aasist.fusion.load_state_dict(mhfa.fusion.state_dict())
     assert {name.split(".")[0] for name in aasist.state_dict()} == {"fusion", "backend"}
 
 
 def test_mhfa_with_flat_attention_reads_the_time_mean():
-    backend, frames = MhfaSettings().build(1, WIDTH).backend.eval(), torch.randn(2, 9, 128)
+    backend, frames = build_head(MhfaSettings(), 1, WIDTH).backend.eval(), torch.randn(2, 9, 128)
     torch.nn.init.zeros_(backend.attention.weight)
     torch.testing.assert_close(backend(frames), backend(frames.mean(dim=1, keepdim=True)))
 
@@ -115,7 +116,7 @@ def test_aasist_has_the_published_graph_sizes():
     logits = head(features)
     assert shapes == [(67, 64), (42, 64), *[(33, 32), (21, 32)] * 2]
     assert head.score(logits) == logits[:, 1]
-    difference = AasistSettings(score="difference").build(1, WIDTH)
+    difference = build_head(AasistSettings(score="difference"), 1, WIDTH)
     assert difference.score(logits) == logits[:, 1] - logits[:, 0]
 
 
@@ -162,7 +163,7 @@ def test_dsu_is_drawn_per_batch_and_only_in_training():
 
 def test_prompts_and_head_are_under_one_percent_of_w2v_bert():
     with torch.device("meta"):
-        head = CrossLayerSettings(adapter=True, mlp=True).build(24, 1024)
+        head = build_head(CrossLayerSettings(adapter=True, mlp=True), 24, 1024)
         assert 4.9e6 < size(head) + size(Prompts(24, 1024)) < 0.01 * 580e6
 
 
@@ -170,9 +171,9 @@ def test_heads_must_divide_widths():
     with pytest.raises(UsageError, match="multiple of fusion_heads"):
         MhfaSettings.parse({"fusion_heads": 5}, "recipe")
     with pytest.raises(UsageError, match="must divide"):
-        CrossLayerSettings(layer_heads=5).build(2, WIDTH)
+        build_head(CrossLayerSettings(layer_heads=5), 2, WIDTH)
 
 
 def test_settings_are_read_without_torch():
-    code = "import sys, earwitness.models.heads.published; sys.exit('torch' in sys.modules)"
+    code = "import sys, earwitness.models.head_settings; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -48,7 +48,7 @@ def files(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_few_easy_clips_loosen_no_threshold_unless_a_rate_is_asked_for(cli, files):
+def test_a_few_easy_clips_loosen_no_threshold_unless_that_is_asked_for(cli, files):
     default = read_model()
     earlier, rng = default.config.detector.calibration, np.random.default_rng(0)
     scores = np.append(rng.normal(5, 0.5, 20), rng.normal(-6, 0.5, 20))
@@ -61,7 +61,10 @@ def test_a_few_easy_clips_loosen_no_threshold_unless_a_rate_is_asked_for(cli, fi
         return [new.decide(new.apply((s - earlier.offset) / earlier.scale)) for s in (-6, -2, 1, 5)]
 
     assert verdicts("kept") == ["reject", "uncertain", "uncertain", "accept"]
-    assert verdicts("asked", "--false-reject", 0.003, "--false-accept", 0.02)[1] == "reject"
+    assert (
+        verdicts("rates", "--false-reject", 0.003, "--false-accept", 0.02)[1:3] == ["uncertain"] * 2
+    )
+    assert verdicts("asked", "--extrapolate")[1] == "reject"
 
 
 def test_the_new_detector_gives_likelihood_ratios_and_the_rates_asked_for(cli):

@@ -62,14 +62,17 @@ def write_clip(name, period, hiss):
 @contextmanager
 def tiny_hub(folder):
     """Stands in for the hub, with the snapshot that `workshop` puts in `folder`."""
-    from earwitness.encoders import checkpoints, loading
+    from earwitness.pretrained import hub
 
     def locate(name, revision, filename):
         return path if (path := folder / "snapshots" / REVISION / filename).exists() else None
 
+    def cached(name, filename, revision):
+        return (path := locate(name, revision, filename)) and str(path)
+
     with (
-        mock.patch.object(checkpoints, "locate", locate),
-        mock.patch.object(loading, "locate", locate),
+        mock.patch.object(hub, "locate", locate),
+        mock.patch("huggingface_hub.try_to_load_from_cache", cached),
     ):
         yield
 
@@ -96,9 +99,9 @@ def workshop(folder):
 
 
 def run(command):
-    from earwitness.cli.app import app
+    from earwitness.cli.app import app_for
 
-    assert not app(command.split(), standalone_mode=False), command
+    assert not app_for(words := command.split())(words, standalone_mode=False), command
 
 
 def record(target):

@@ -40,7 +40,7 @@ def browser(tmp_path_factory):
 @pytest.fixture
 def page(browser, client):
     """A phone's screen. A script error, a breach of the policy or an outside request fails."""
-    with browser.new_context(viewport={"width": 340, "height": 700}) as context:
+    with browser.new_context(viewport={"width": 320, "height": 700}) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error))
@@ -48,7 +48,10 @@ def page(browser, client):
         page.on("request", lambda r: re.match(r"http(?!://127.0.0.1:)", r.url) and faults.append(r))
         page.goto(str(client.base_url))
         yield page
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        for font in "1em system-ui", "1.3em monospace":  # wider than any that a phone has
+            page.evaluate("font => document.documentElement.style.font = font", font)
+            page.evaluate("document.body.style.fontFamily = 'inherit'")
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), font
         assert not faults
 
 

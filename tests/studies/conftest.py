@@ -79,7 +79,7 @@ def quick(tiny_encoder):
 @pytest.fixture
 def encoded(monkeypatch):
     """The number of windows in each batch that goes through an encoder."""
-    from earwitness.models.backbone import Backbone
+    from earwitness.networks.backbone import Backbone
 
     counts, forward = [], Backbone.forward
 

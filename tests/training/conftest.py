@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from recordings import HUMAN, RATE, SYNTHETIC, speech, write
 
-from earwitness.audio.channels import at_speed
+from earwitness.audio.degradations import at_speed
 from earwitness.corpora.manifest import Clip, write_manifest
 
 

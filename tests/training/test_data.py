@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import RATE, speech, write
 
-from earwitness.audio.windowing import Windowing
+from earwitness.audio.windows import Windowing
 from earwitness.corpora.manifest import Clip, read_manifest
 from earwitness.errors import DataError
-from earwitness.models.backbone import Backbone
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.taps import Tap
+from earwitness.networks.backbone import Backbone
 from earwitness.training.augmentation import Augmenter, AugmentSettings
 from earwitness.training.cache import FeatureCache
 from earwitness.training.checks import CUES, shortcuts
@@ -134,14 +134,14 @@ def test_keys_follow_content_preprocessing_and_precision(new_cache, views, tmp_p
     copy.write_bytes(view.clip.path.read_bytes())
     assert new_cache().key(moved) == new_cache().key(view)
     copy.write_bytes(views[1].clip.path.read_bytes())
-    caches = new_cache(), new_cache(precision="int8"), new_cache(noise=0.5)
+    caches = new_cache(), new_cache(precision="bfloat16"), new_cache(noise=0.5)
     others = moved, replace(view, copy=1), replace(view, copy=None)
     assert len({*(cache.key(view) for cache in caches), *map(caches[0].key, others)}) == 6
 
 
 def test_the_cap_evicts_the_oldest_and_refuses_what_cannot_fit(new_cache, views):
     def size():
-        return sum(path.stat().st_size for path in cache.folder.rglob("*.safetensors"))
+        return sum(path.stat().st_size for path in cache.folder.rglob("*.features"))
 
     cache = new_cache()
     cache.fill(views[:8], [FRAMES])

@@ -7,12 +7,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from earwitness.inference.passes import Network
-from earwitness.inference.scorer import Scorer
-from earwitness.models.backbone import Backbone
 from earwitness.models.config import NetworkConfig
-from earwitness.models.network import learned_state, new_head
 from earwitness.models.taps import taps_of
+from earwitness.networks.backbone import Backbone
+from earwitness.networks.stored_heads import learned_state, new_head
+from earwitness.networks.torch_pass import Scorer
+from earwitness.runtime.passes import Network
 from earwitness.training.examples import WAVEFORM
 from earwitness.training.learner import Learner
 from earwitness.training.losses import DetectionLoss, SpeakerLoss

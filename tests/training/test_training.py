@@ -15,9 +15,9 @@ from earwitness.corpora.manifest import read_manifest, write_manifest
 from earwitness.errors import DataError, UsageError
 from earwitness.evaluation.calibration import Calibration
 from earwitness.evaluation.metrics import auc
-from earwitness.models.backbone import Backbone
 from earwitness.models.config import DetectorConfig
 from earwitness.models.folder import read_model, write_model
+from earwitness.networks.backbone import Backbone
 from earwitness.training import loop
 from earwitness.training.recipe import load_recipe
 from earwitness.training.run import Run, train

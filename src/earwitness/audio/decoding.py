@@ -35,7 +35,7 @@ STREAMABLE = {"wav", "flac", "ogg", "mp3", "aac", "matroska,webm"}
 
 
 @dataclass(frozen=True)
-class Member:
+class ArchiveMember:
     """A recording stored inside an uncompressed archive."""
 
     path: Path
@@ -56,7 +56,7 @@ class Chunks:
     rate: int
 
 
-Encoded: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | Member
+Encoded: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | ArchiveMember
 Source: TypeAlias = Encoded | tuple[ArrayLike, int] | Chunks
 
 
@@ -169,7 +169,7 @@ def rereadable(source: Source) -> Source:
         return Path(source).read_bytes() if Path(source).is_fifo() else source
     if isinstance(source, Chunks):
         return replace(source, arrays=list(source.arrays))
-    read = None if isinstance(source, Member) else getattr(source, "read", None)
+    read = None if isinstance(source, ArchiveMember) else getattr(source, "read", None)
     return bytes(read()) if read else source
 
 
@@ -183,7 +183,7 @@ def name_of(source: Source) -> str:
     """What to call a source in records and messages."""
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
-    if isinstance(source, Member):
+    if isinstance(source, ArchiveMember):
         return str(source.path)
     if isinstance(source, bytes | tuple):
         return "<bytes>" if isinstance(source, bytes) else "<array>"
@@ -193,8 +193,8 @@ def name_of(source: Source) -> str:
 
 def _open(source: Encoded, stack: ExitStack) -> tuple[IO[bytes] | Pipe, InputContainer]:
     file: Any = source
-    if isinstance(source, bytes | Member):
-        file = io.BytesIO(source.read() if isinstance(source, Member) else source)
+    if isinstance(source, bytes | ArchiveMember):
+        file = io.BytesIO(source.read() if isinstance(source, ArchiveMember) else source)
     elif isinstance(source, str | os.PathLike):
         file = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
     elif not hasattr(source, "read"):

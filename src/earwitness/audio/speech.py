@@ -1,9 +1,8 @@
-"""Finds speech in a stream, with Silero VAD."""
+"""Finds speech in a stream, with Silero VAD 6.3 (MIT; its model and licence are beside this)."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from earwitness.audio.waveform import Waveform
+from earwitness.sessions import open_session
 
 FRAME_SAMPLES = 512
 CONTEXT_SAMPLES = 64
@@ -26,16 +26,7 @@ NO_SAMPLES = np.zeros(0, np.float32)
 
 @cache
 def _session() -> Any:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    # Importing silero_vad would set PyTorch to one thread, so only its model file is used.
-    package = find_spec("silero_vad")
-    assert package and package.origin
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    model = Path(package.origin).with_name("data") / "silero_vad_16k_sequence.onnx"
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return open_session(Path(__file__).with_name("silero_vad_16k_sequence.onnx"))
 
 
 def speech_frames(blocks: Iterable[Waveform]) -> Iterator[tuple[int, Waveform]]:

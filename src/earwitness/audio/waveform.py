@@ -9,3 +9,8 @@ SAMPLE_RATE = 16_000
 
 Waveform: TypeAlias = NDArray[np.float32]
 """Mono samples at `SAMPLE_RATE`, full scale at 1."""
+
+
+def limited(waveform: np.ndarray) -> Waveform:
+    """Scaled down, if need be, to full scale."""
+    return np.asarray(waveform / max(1.0, float(np.abs(waveform).max())), np.float32)

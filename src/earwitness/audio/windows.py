@@ -3,15 +3,31 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from earwitness.audio.speech import FRAME_SAMPLES, speech_frames
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
-from earwitness.audio.windowing import SHORTEST_SAMPLES, Windowing
+from earwitness.settings import Settings
 
+SHORTEST_SAMPLES = SAMPLE_RATE * 6 // 10
 PAUSE_SAMPLES = SAMPLE_RATE * 3 // 2
 PEAK = 0.5
+
+
+class Windowing(Settings):
+    mode: Literal["speech", "sliding", "start", "centre", "whole"] = "speech"
+    """`speech` scores speech only, each frame once; `whole` does that with all the audio. The
+    others make windows of exactly `samples`, and tile a clip that is shorter."""
+    samples: int = Field(64_000, ge=SHORTEST_SAMPLES * 2, le=60 * SAMPLE_RATE)
+    hop: int = Field(32_300, ge=512)
+    """Between the windows of `sliding`."""
+
+    @property
+    def tiles(self) -> bool:
+        return self.mode not in ("speech", "whole")
 
 
 @dataclass(frozen=True)

@@ -2,63 +2,62 @@
 
 import logging
 import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
 
 import typer
 
-from earwitness.cli.calibrate import calibrate
-from earwitness.cli.compare import compare
-from earwitness.cli.detect import detect
-from earwitness.cli.embed import embed
-from earwitness.cli.evaluate import evaluate
-from earwitness.cli.export import export
-from earwitness.cli.fuse import fuse
-from earwitness.cli.prepare import prepare
-from earwitness.cli.serve import serve
-from earwitness.cli.study import StudyCommand, study
 from earwitness.cli.terminal import StderrLog, explain, flush_results
-from earwitness.cli.train import train
-from earwitness.cli.verify import verify
 from earwitness.errors import EarwitnessError, UsageError
 
-app = typer.Typer(
-    help="Tell whether a voice is human, and whether it is who it claims to be.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+COMMANDS = {
+    "detect": "Tell whether a voice is human or synthetic.",
+    "verify": "Tell whether a voice is that of a known person.",
+    "embed": "Save speaker embeddings.",
+    "serve": "Serve a web page and an HTTP API.",
+    "download": "Fetch all that a model needs, to work without a network.",
+    "prepare": "Write manifests and trial lists for a corpus.",
+    "train": "Train a detector or a speaker head.",
+    "study": "Run a grid of trainings, and report on it.",
+    "evaluate": "Measure scores against a key.",
+    "compare": "Test whether two systems differ.",
+    "calibrate": "Fit a model's thresholds to labelled scores.",
+    "fuse": "Fuse several systems' scores, or their models.",
+    "export": "Write a model as one ONNX file.",
+}
+"""Each is the function of its name in `cli.NAME_command`."""
 
 
 def show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"earwitness {version('earwitness')}")
+        print(f"earwitness {metadata.version('earwitness')}")
         raise typer.Exit
 
 
-@app.callback()
 def options(
     version: bool = typer.Option(
         False, "--version", callback=show_version, help="Show the version."
     ),
 ) -> None:
-    pass
+    """Tell whether a voice is human, and whether it is who it claims to be."""
 
 
-app.command()(detect)
-app.command()(verify)
-app.command()(embed)
-app.command()(serve)
-app.command()(prepare)
-app.command()(train)
-app.command(cls=StudyCommand)(study)
-app.command()(evaluate)
-app.command()(compare)
-app.command()(calibrate)
-app.command()(fuse)
-app.command()(export)
+def app_for(arguments: Sequence[str]) -> typer.Typer:
+    """Only the command that is called gets imported; the others are there to be listed."""
+    app = typer.Typer(
+        callback=options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    called = next((word for word in arguments if not word.startswith("-")), None)
+    for name, summary in COMMANDS.items():
+        module = import_module(f"earwitness.cli.{name}_command") if name == called else None
+        command = getattr(module, name, lambda: None)
+        app.command(name, cls=getattr(module, "PARSER", None), short_help=summary)(command)
+    return app
 
 
 def main() -> None:
@@ -68,7 +67,7 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         try:
-            app(prog_name="earwitness")
+            app_for(sys.argv[1:])(prog_name="earwitness")
         finally:
             flush_results()
     except EarwitnessError as error:

@@ -5,16 +5,14 @@ import json
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import typer
 
 from earwitness.errors import UsageError
+from earwitness.files import write_text
+from earwitness.tables.rendering import Grid, render
 from earwitness.tables.vocabulary import MEDIA_SUFFIXES
-
-if TYPE_CHECKING:
-    from earwitness.evaluation.tandem import AsvRates
-    from earwitness.tables.rendering import Grid
 
 Form = StrEnum("Form", ["table", "json", "markdown", "latex"])
 Task = StrEnum("Task", ["detection", "speaker", "sasv"])
@@ -55,17 +53,19 @@ FalseRejectOption = Annotated[
 FalseAcceptOption = Annotated[
     float | None, typer.Option(help="The share of fakes, or other speakers, that may be accepted.")
 ]
+ExtrapolateOption = Annotated[
+    bool,
+    typer.Option("--extrapolate", help="Let too few clips to show a rate loosen its threshold."),
+]
 OverwriteOption = Annotated[bool, typer.Option("--overwrite", help="Replace an existing model.")]
 
 
 class Report(Protocol):
     def as_json(self) -> dict[str, Any]: ...
-    def grids(self) -> list["Grid"]: ...
+    def grids(self) -> list[Grid]: ...
 
 
 def show(report: Report, form: Form | None, output: Path | None = None) -> None:
-    from earwitness.files import write_text
-    from earwitness.tables.rendering import render
 
     form = form or FORM_OF_SUFFIX.get(output.suffix.lower() if output else "", Form.table)
     if form == Form.json:
@@ -93,11 +93,3 @@ def protect(output: Path | None, *inputs: Path | None) -> None:
         raise UsageError(f"{output}: this names a recording, which a result must not overwrite")
     if output and output.is_file() and any(p and p.exists() and p.samefile(output) for p in inputs):
         raise UsageError(f"{output}: this is an input, and would be overwritten")
-
-
-def asv_rates(scores: Path | None, key: Path | None, subset: str | None) -> "AsvRates | None":
-    from earwitness.evaluation.report import read_asv_rates
-
-    if key and not scores:
-        raise UsageError("--asv-key needs --asv-scores")
-    return read_asv_rates(scores, key, subset if key else None) if scores else None

@@ -1,17 +1,15 @@
 """The tables that `detect` and `verify` show in a terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
+from earwitness.evaluation.calibration import Calibration
+from earwitness.inference.detection import Detection
+from earwitness.inference.verification import Verification
 from earwitness.tables.text import printable
-
-if TYPE_CHECKING:
-    from earwitness.evaluation.calibration import Calibration
-    from earwitness.inference.detection import Detection
-    from earwitness.inference.verification import Verification
 
 STYLES = {
     "bonafide": "bold green",
@@ -35,7 +33,7 @@ def figure(score: float | None) -> str:
     return "-" if score is None else f"{score:+.1f}"
 
 
-def timeline(record: "Detection", calibration: "Calibration") -> Text:
+def timeline(record: Detection, calibration: Calibration) -> Text:
     """Each cell shows the lowest score that touches it."""
     line, step = Text(), record.seconds / TIMELINE_CELLS
     for cell in range(TIMELINE_CELLS):
@@ -46,7 +44,7 @@ def timeline(record: "Detection", calibration: "Calibration") -> Text:
     return line
 
 
-def remarks(record: "Detection") -> Sequence[str]:
+def remarks(record: Detection) -> Sequence[str]:
     notes = {
         f"channel {record.channel}": record.channel,
         "cut short": record.truncated,
@@ -55,9 +53,7 @@ def remarks(record: "Detection") -> Sequence[str]:
     return [f" ({note})" for note, applies in notes.items() if applies]
 
 
-def show_detections(
-    file: TextIO, records: Iterable["Detection"], calibration: "Calibration"
-) -> None:
+def show_detections(file: TextIO, records: Iterable[Detection], calibration: Calibration) -> None:
     console, scored = console_on(file), False
     for index, record in enumerate(records):
         if not index:
@@ -89,7 +85,7 @@ def show_detections(
 
 
 def show_verifications(
-    file: TextIO, records: Iterable["Verification"], calibration: "Calibration"
+    file: TextIO, records: Iterable[Verification], calibration: Calibration
 ) -> None:
     console = console_on(file)
     header = f"{'verdict':18}{'speaker':>8}{'human':>7}{'joint':>7}  known -> questioned"

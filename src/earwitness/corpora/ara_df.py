@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from earwitness.corpora.download import Download, Listing
+from earwitness.corpora.tree import Listing, Tree
 from earwitness.tables import vocabulary
 from earwitness.tables.reading import read_table
 
@@ -18,12 +18,12 @@ LABEL_CODES = vocabulary.DETECTION_CODES | {"": 2, "_1": 2}  # hidden labels: em
 Place = tuple[str | None, int | None, int | None]  # shard, byte offset, size
 
 
-def ara_df(download: Download) -> Iterator[Listing]:
+def ara_df(tree: Tree) -> Iterator[Listing]:
     places: dict[str, dict[str, Place]] = {}
-    for shard, match in download.files(rf"({SPLIT})-\d+\.tar"):
+    for shard, match in tree.files(rf"({SPLIT})-\d+\.tar"):
         places.setdefault(match[1], {}).update(_members(shard))
     tables: dict[str, list[Path]] = {split: [] for split in places}
-    for path, match in download.files(rf"({SPLIT})([._-]labels)?\.(parquet|csv\.gz|csv)"):
+    for path, match in tree.files(rf"({SPLIT})([._-]labels)?\.(parquet|csv\.gz|csv)"):
         tables.setdefault(match[1], []).append(path)
     for split, paths in tables.items():
         found = places.get(split, {})

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from earwitness.corpora.download import Audio, Columns, Download, Listing
+from earwitness.corpora.tree import Audio, Columns, Listing, Tree
 from earwitness.tables.layouts import KEYS, with_names
 from earwitness.tables.reading import read_table
 from earwitness.tables.table import Table, encoded, respelt
@@ -17,20 +17,20 @@ from earwitness.tables.vocabulary import BONAFIDE, KNOWN_SEPARATOR
 log = logging.getLogger("earwitness")
 
 
-def asvspoof2019_la(download: Download) -> Iterator[Listing]:
+def asvspoof2019_la(tree: Tree) -> Iterator[Listing]:
     # The 2021 LA clips are named by the same pattern, and are other recordings.
-    audio = download.audio_by_stem(".flac", outside="ASVspoof2021")
-    for path, match in download.files(r"ASVspoof2019\.LA\.cm\.(train|dev|eval)\.tr[nl]\.txt"):
+    audio = tree.audio_by_stem(".flac", outside="ASVspoof2021")
+    for path, match in tree.files(r"ASVspoof2019\.LA\.cm\.(train|dev|eval)\.tr[nl]\.txt"):
         yield _manifest(match[1], _protocol(path), audio)
-    for path, match in download.files(r"ASVspoof2019\.LA\.asv\.(dev|eval)\.gi\.trl\.txt"):
-        enrolments = download.files(rf"ASVspoof2019\.LA\.asv\.{match[1]}\.(fe)?male\.trn\.txt")
+    for path, match in tree.files(r"ASVspoof2019\.LA\.asv\.(dev|eval)\.gi\.trl\.txt"):
+        enrolments = tree.files(rf"ASVspoof2019\.LA\.asv\.{match[1]}\.(fe)?male\.trn\.txt")
         yield _trials(match[1], _protocol(path), (path for path, _ in enrolments), audio)
 
 
-def asvspoof2021(download: Download, track: str) -> Iterator[Listing]:
+def asvspoof2021(tree: Tree, track: str) -> Iterator[Listing]:
     """Every trial, as a submission needs; and with the keys at hand, each subset."""
-    audio = download.audio_by_stem(".flac", outside="ASVspoof2019")
-    for path, _ in download.files(r"trial_metadata\.txt"):
+    audio = tree.audio_by_stem(".flac", outside="ASVspoof2019")
+    for path, _ in tree.files(r"trial_metadata\.txt"):
         with path.open("rb") as file:
             if path.parent.name == "ASV" or f"{track}_E_".encode() not in file.readline():
                 continue
@@ -42,17 +42,17 @@ def asvspoof2021(download: Download, track: str) -> Iterator[Listing]:
             columns = {name: pc.take(cells, rows) for name, cells in whole.columns.items()}
             yield Listing(subset.removesuffix("_track"), columns["id"], columns)
         return
-    for path, _ in download.files(rf"ASVspoof2021\.{track}\.cm\.eval\.trl\.txt"):
-        log.warning("%s: no CM/trial_metadata.txt, so the clips have no labels", download.root)
+    for path, _ in tree.files(rf"ASVspoof2021\.{track}\.cm\.eval\.trl\.txt"):
+        log.warning("%s: no CM/trial_metadata.txt, so the clips have no labels", tree.root)
         yield _manifest("all", with_names(read_table(path, ()), {".": "id"}, "an id"), audio)
 
 
-def asvspoof5(download: Download) -> Iterator[Listing]:
-    audio = download.audio_by_stem(".flac", outside="ASVspoof20")
-    for path, match in download.files(r"ASVspoof5\.(train|dev|eval)(\.track_1)?\.tsv"):
+def asvspoof5(tree: Tree) -> Iterator[Listing]:
+    audio = tree.audio_by_stem(".flac", outside="ASVspoof20")
+    for path, match in tree.files(r"ASVspoof5\.(train|dev|eval)(\.track_1)?\.tsv"):
         yield _manifest(match[1], _protocol(path), audio)
-    for path, match in download.files(r"ASVspoof5\.(dev|eval)\.track_2\.trial\.tsv"):
-        enrolments = download.files(rf"ASVspoof5\.{match[1]}\.track_2\.enroll\.tsv")
+    for path, match in tree.files(r"ASVspoof5\.(dev|eval)\.track_2\.trial\.tsv"):
+        enrolments = tree.files(rf"ASVspoof5\.{match[1]}\.track_2\.enroll\.tsv")
         yield _trials(match[1], _protocol(path), (path for path, _ in enrolments), audio)
 
 

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from earwitness.corpora.download import Columns, Download, Listing
+from earwitness.corpora.tree import Columns, Listing, Tree
 from earwitness.tables.reading import read_table
 from earwitness.tables.vocabulary import BONAFIDE
 
 GENDERS = {"male_masculine": "male", "female_feminine": "female"}  # newer releases' spellings
 
 
-def common_voice(download: Download) -> Iterator[Listing]:
-    for path, match in download.files(r"(validated|train|dev|test)\.tsv"):
+def common_voice(tree: Tree) -> Iterator[Listing]:
+    for path, match in tree.files(r"(validated|train|dev|test)\.tsv"):
         # Sentences hold bare quotation marks.
         table = read_table(path, ("client_id", "path"), quoted=False)
         names, locale = table.text("path"), path.parent.name
         if "locale" in table.columns and len(table):
             locale = table.text("locale")[0] or locale
         columns: Columns = {
-            "path": download.find(path.parent / "clips", names),
+            "path": tree.find(path.parent / "clips", names),
             "label": [BONAFIDE] * len(names),
             "speaker": table.text("client_id"),
             "language": [locale] * len(names),

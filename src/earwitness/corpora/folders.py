@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 
-from earwitness.corpora.download import Download, Listing
+from earwitness.corpora.tree import Listing, Tree
 from earwitness.errors import DataError
 from earwitness.tables import vocabulary
 from earwitness.tables.table import examples, keyword
@@ -19,12 +19,12 @@ SPLITS = ("train", "training", "dev", "val", "valid", "validation", "test", "tes
 COLUMNS = ("path", "label", "system", "folder")
 
 
-def folders(download: Download) -> Iterator[Listing]:
+def folders(tree: Tree) -> Iterator[Listing]:
     splits: dict[str, list[tuple[str, ...]]] = {}
-    for folder, files in download.folders.items():
+    for folder, files in tree.folders.items():
         if not (audio := [name for name in files if re.search(AUDIO_SUFFIX, name)]):
             continue
-        parts = folder.relative_to(download.root).parts
+        parts = folder.relative_to(tree.root).parts
         labels = [LABELS.get(keyword(part), "") for part in parts]
         if {BONAFIDE, SPOOF} <= set(labels):
             raise DataError(f"{folder}: its path names both classes")

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from earwitness.audio.decoding import ArchiveMember
 from earwitness.errors import TableError
 from earwitness.tables import write_csv
+from earwitness.tables.reading import read_table
+from earwitness.tables.table import Table
 from earwitness.tables.vocabulary import (
     BONAFIDE,
     BONAFIDE_WORDS,
@@ -17,9 +19,6 @@ from earwitness.tables.vocabulary import (
     SPOOF_WORDS,
     codes,
 )
-
-if TYPE_CHECKING:
-    from earwitness.tables.table import Table
 
 TEXT_COLUMNS = ("label", "speaker", "language", "system")
 SPAN_COLUMNS = ("tar_offset", "tar_size")
@@ -37,10 +36,13 @@ class Clip:
     listed: str = ""  # the path as the manifest spells it
     span: tuple[int, int] | None = None  # byte offset and size of the audio inside a tar shard
 
+    @property
+    def source(self) -> Path | ArchiveMember:
+        return ArchiveMember(self.path, *self.span) if self.span else self.path
+
 
 def read_manifest(path: str | Path, *, labels: bool = True) -> list[Clip]:
     """Read a manifest. With `labels` off, its label column may hold anything, and is not used."""
-    from earwitness.tables.reading import read_table
 
     table = read_table(path, (*PATH_COLUMNS, "id", *TEXT_COLUMNS))
     if not table.has_header:
@@ -110,14 +112,14 @@ def paths_from(home: Path) -> Callable[[str | Path], str]:
     return relative
 
 
-def _labels(table: "Table") -> list[str | None]:
+def _labels(table: Table) -> list[str | None]:
     # Corpora disagree on whether 1 is bona fide, and a model trained on a guess accuses everybody.
     expected = "bonafide, spoof or empty (1 and 0 are ambiguous)"
     found = table.coded("label", codes(BONAFIDE_WORDS, SPOOF_WORDS, ("", "_")), expected)
     return [(BONAFIDE, SPOOF, None)[code] for code in found.tolist()]
 
 
-def _spans(table: "Table") -> list[tuple[int, int] | None]:
+def _spans(table: Table) -> list[tuple[int, int] | None]:
     if not table.find(*SPAN_COLUMNS):
         return [None] * len(table)
     offsets, sizes = (table.numbers(table.require(name)) for name in SPAN_COLUMNS)

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from earwitness.corpora import asvspoof
 from earwitness.corpora.ara_df import ara_df
 from earwitness.corpora.common_voice import common_voice
-from earwitness.corpora.download import Download, Listing, as_texts
 from earwitness.corpora.folders import folders
 from earwitness.corpora.in_the_wild import in_the_wild
 from earwitness.corpora.manifest import TEXT_COLUMNS, paths_from
+from earwitness.corpora.tree import Listing, Tree, as_texts
 from earwitness.corpora.voxceleb import voxceleb
 from earwitness.errors import DataError, UsageError
 from earwitness.files import write_text
@@ -28,7 +28,7 @@ log = logging.getLogger("earwitness")
 AUDIO_COLUMNS = ("path", "known", "questioned")
 
 # Each corpus's reader, and what it looks for.
-CORPORA: dict[str, tuple[Callable[[Download], Iterator[Listing]], str]] = {
+CORPORA: dict[str, tuple[Callable[[Tree], Iterator[Listing]], str]] = {
     "asvspoof2019-la": (asvspoof.asvspoof2019_la, "ASVspoof2019.LA.cm.*.txt and FLAC files"),
     "asvspoof2021-la": (
         partial(asvspoof.asvspoof2021, track="LA"),
@@ -60,10 +60,10 @@ def prepare(corpus: str, folder: str | Path, output: str | Path) -> list[Prepare
     if name is None:
         raise UsageError(f"{corpus}: not one of {', '.join(CORPORA)}")
     reader, expected = CORPORA[name]
-    download = Download(Path(folder))
-    prefix = download.root.resolve().name if name == "folders" else name
+    tree = Tree(Path(folder))
+    prefix = tree.root.resolve().name if name == "folders" else name
     prepared: dict[Path, Prepared] = {}
-    for listing in reader(download):
+    for listing in reader(tree):
         target = Path(output) / f"{prefix}-{listing.name.replace('/', '-')}.csv"
         if target in prepared:
             raise DataError(f"{folder}: holds {listing.name} twice; prepare one copy's folder")

@@ -3,22 +3,22 @@
 import re
 from collections.abc import Iterator
 
-from earwitness.corpora.download import Columns, Download, Listing
+from earwitness.corpora.tree import Columns, Listing, Tree
 from earwitness.corpora.trials import read_trials
 from earwitness.tables.vocabulary import BONAFIDE
 
 
-def voxceleb(download: Download) -> Iterator[Listing]:
+def voxceleb(tree: Tree) -> Iterator[Listing]:
     """The speakers of the original test list make `test`, and the others `dev`."""
     audio: dict[str, str] = {}
-    for folder, files in download.folders.items():
+    for folder, files in tree.folders.items():
         if re.fullmatch(r"id\d{5}", folder.parent.name):
             # A clip that was converted to WAV may still have its M4A beside it; the WAV sorts last.
             stems = {file[:-4]: file for file in files if file.endswith((".m4a", ".wav"))}
             for file in stems.values():
                 audio[f"{folder.parent.name}/{folder.name}/{file}"] = f"{folder}/{file}"
     held_out = set()
-    for path, match in download.files(r"(veri_test2?|list_test_(all|hard)2?)\.txt"):
+    for path, match in tree.files(r"(veri_test2?|list_test_(all|hard)2?)\.txt"):
         trials = read_trials(path)
         if match[1].startswith("veri_test"):
             held_out |= set(map(_speaker, {*trials.known, *trials.questioned}))

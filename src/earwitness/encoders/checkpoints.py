@@ -1,75 +1,23 @@
-"""A checkpoint's named files and tensors, from a folder or the Hugging Face hub.
+"""Gives a PyTorch module the weights of a published checkpoint."""
 
-PyTorch and the hub client are imported only where they are needed.
-"""
-
-import json
 import pickle
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
 
 from earwitness.errors import ModelError
+from earwitness.pretrained.hub import first_of, read_config
+from earwitness.pretrained.tensors import Arrays, read_tensors
 
-if TYPE_CHECKING:
-    from torch import Tensor, nn
-
-
-def locate(name: str, revision: str | None, filename: str) -> Path | None:
-    """Where a file is, downloaded if need be; `None` if the checkpoint has no such file."""
-    if Path(name).is_absolute():
-        return path if (path := Path(name, filename)).is_file() else None
-    import huggingface_hub as client
-    from huggingface_hub import errors
-
-    try:
-        if is_commit(revision) and (
-            cached := client.try_to_load_from_cache(name, filename, revision=revision)
-        ):
-            return Path(cached) if isinstance(cached, str) else None
-        return Path(client.hf_hub_download(name, filename, revision=revision))
-    except errors.RemoteEntryNotFoundError:
-        return None
-    except errors.RepositoryNotFoundError:
-        cause = "not a folder, and not on the Hugging Face hub (or private or gated there)"
-    except errors.RevisionNotFoundError:
-        cause = f"the hub has no revision {revision}"
-    except errors.LocalEntryNotFoundError:
-        cause = f"{filename} is not cached, and the Hugging Face hub is unreachable or refuses it"
-    except Exception as error:  # The client lets its transports' own error types through.
-        cause = f"cannot download {filename}: {error}"
-    raise ModelError(f"{name}: {cause}")
+WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 
 
-def is_commit(revision: str | None) -> bool:
-    return revision is not None and len(revision) == 40 and set(revision) <= set("0123456789abcdef")
-
-
-def require(name: str, revision: str | None, filename: str) -> Path:
-    if path := locate(name, revision, filename):
-        return path
-    raise ModelError(f"{name}: has no {filename}")
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    """A JSON or YAML table."""
-    import yaml
-
-    try:
-        config = (yaml.safe_load if path.suffix == ".yaml" else json.loads)(path.read_bytes())
-    except (ValueError, yaml.YAMLError) as error:
-        raise ModelError(f"{path}: cannot be read: {error}") from None
-    if not isinstance(config, dict):
-        raise ModelError(f"{path}: not a table of settings")
-    return config
-
-
-def read_pickled(path: Path) -> dict[str, "Tensor"]:
+def read_pickled(path: Path) -> dict[str, Tensor]:
     """A `torch.save` file. Nothing but tensors is unpickled."""
-    import torch
-
     try:
         return dict(torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path)))
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, TypeError, ValueError):
@@ -78,26 +26,26 @@ def read_pickled(path: Path) -> dict[str, "Tensor"]:
 
 def _read_weights(
     name: str, revision: str | None, wanted: Callable[[str], bool]
-) -> dict[str, "Tensor"]:
+) -> dict[str, Tensor]:
     """The wanted tensors of a transformers checkpoint. Of shards, nothing else is downloaded."""
-    from earwitness.encoders import hub
-
-    if path := locate(name, revision, "model.safetensors"):
-        return hub.tensors(str(path.parent), None, path.name, wanted)
-    if path := locate(name, revision, "model.safetensors.index.json"):
-        found: dict[str, Tensor] = {}
-        shards = read_config(path).get("weight_map", {})
-        for shard in sorted({str(file) for key, file in shards.items() if wanted(key)}):
-            if Path(shard).name != shard:
-                raise ModelError(f"{path}: the shard {shard!r} is not a plain file name")
-            found |= hub.tensors(name, revision, shard, wanted)
-        return found
-    if path := locate(name, revision, "pytorch_model.bin"):
+    if not (path := first_of(name, revision, WEIGHT_FILES)):
+        raise ModelError(f"{name}: has neither model.safetensors nor pytorch_model.bin")
+    if path.suffix == ".bin":
         return {key: tensor for key, tensor in read_pickled(path).items() if wanted(key)}
-    raise ModelError(f"{name}: has neither model.safetensors nor pytorch_model.bin")
+    shards = {path.name}
+    if path.suffix == ".json":
+        shards = {
+            str(f) for key, f in read_config(path).get("weight_map", {}).items() if wanted(key)
+        }
+    found: Arrays = {}
+    for shard in sorted(shards):
+        if Path(shard).name != shard:
+            raise ModelError(f"{path}: the shard {shard!r} is not a plain file name")
+        found |= read_tensors(name, revision, shard, wanted)
+    return {key: torch.from_numpy(array) for key, array in found.items()}
 
 
-def fill(module: "nn.Module", tensors: dict[str, "Tensor"], name: str) -> None:
+def fill(module: nn.Module, tensors: dict[str, Tensor], name: str) -> None:
     """Give a module, which may be on the meta device, every one of its weights."""
     expected = module.state_dict()
     for key, slot in expected.items():
@@ -111,7 +59,7 @@ def fill(module: "nn.Module", tensors: dict[str, "Tensor"], name: str) -> None:
 
 
 def load_weights(
-    module: "nn.Module", name: str, revision: str | None, renamed: Callable[[str], str]
+    module: nn.Module, name: str, revision: str | None, renamed: Callable[[str], str]
 ) -> None:
     """`fill` from a transformers checkpoint; `renamed` maps its tensor names to the module's."""
     keys = set(module.state_dict())
@@ -122,8 +70,6 @@ def load_weights(
 @contextmanager
 def building(name: str) -> Iterator[None]:
     """Modules made here have no weights yet, and a bad configuration is a named error."""
-    import torch
-
     try:
         with torch.device("meta"):
             yield
@@ -131,5 +77,5 @@ def building(name: str) -> Iterator[None]:
         raise ModelError(f"{name}: its configuration cannot be built: {error!r}") from None
 
 
-def count_parameters(module: "nn.Module") -> int:
+def count_parameters(module: nn.Module) -> int:
     return sum(parameter.numel() for parameter in module.parameters())

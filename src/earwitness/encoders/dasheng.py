@@ -11,15 +11,14 @@ from torch import Tensor, nn
 from transformers.audio_utils import mel_filter_bank
 
 from earwitness.audio.waveform import SAMPLE_RATE
-from earwitness.encoders.base import Encoder
 from earwitness.encoders.checkpoints import (
     building,
     count_parameters,
     load_weights,
-    read_config,
-    require,
 )
+from earwitness.encoders.interface import Encoder
 from earwitness.errors import ModelError
+from earwitness.pretrained.hub import read_config, require
 
 WINDOW_SAMPLES = 512
 HOP_SAMPLES = 160

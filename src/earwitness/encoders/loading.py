@@ -1,116 +1,22 @@
-"""From a short name, hub id or folder to an encoder."""
+"""From a short name, hub id or folder to an encoder in PyTorch."""
 
-import difflib
-import hashlib
 import importlib
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from earwitness.encoders.catalogue import CATALOGUE, Family, find
-from earwitness.encoders.checkpoints import is_commit, locate, read_config
-from earwitness.errors import ModelError, UsageError
+from earwitness.encoders.interface import Encoder
+from earwitness.errors import UsageError
+from earwitness.extras import needing
+from earwitness.pretrained.sources import EncoderSource, resolve
 
-if TYPE_CHECKING:
-    from earwitness.encoders.base import Encoder
-
-CONFIG_FILES = ("config.json", "model/config.yaml")
-CHECKPOINT_SUFFIXES = {".bin", ".json", ".pth", ".safetensors", ".yaml"}
+__all__ = ["load_encoder", "resolve"]
 
 
-@dataclass(frozen=True)
-class EncoderSource:
-    name: str
-    """A hub id, or an absolute folder."""
-    revision: str | None
-    """A commit hash; `None` for a folder."""
-    family: Family
-    layers: int
-    """The full depth."""
-    width: int
-    units: int
-    """Hidden units in a feed-forward module; 0 where a head cannot read them."""
-    identity: str
-    """Changes whenever the weights do."""
-
-
-def resolve(name: str, revision: str | None = None) -> EncoderSource:
-    """Pin down which weights `name` means, without loading them or importing PyTorch."""
-    if entry := find(name):
-        revision = revision or entry.revision
-        if not is_commit(revision):
-            revision = _commit(_config_file(entry.hub_id, revision))
-        name, shape = entry.hub_id, (entry.family, entry.layers, entry.width, entry.units)
-    elif (folder := Path(name).expanduser().resolve()).is_dir():
-        shape = _describe(_config_file(str(folder), None))
-        return EncoderSource(str(folder), None, *shape, f"{folder}@{_stamp(folder)}")
-    elif name.count("/") == 1 and not name.startswith((".", "/", "~")):
-        config = _config_file(name, revision)
-        revision, shape = _commit(config), _describe(config)
-    else:
-        (nearest,) = difflib.get_close_matches(name, CATALOGUE, 1, cutoff=0)
-        raise ModelError(f"{name}: not a folder or a hub id; the nearest short name is {nearest!r}")
-    return EncoderSource(name, revision, *shape, f"{name}@{revision}")
-
-
-def load_encoder(source: EncoderSource, depth: int | None = None) -> "Encoder":
+def load_encoder(source: EncoderSource | str, depth: int | None = None) -> Encoder:
     """The first `depth` layers (all, if `None`): frozen, float32 and on the CPU."""
+    source = resolve(source) if isinstance(source, str) else source
     depth = source.layers if depth is None else depth
     if not 1 <= depth <= source.layers:
         raise UsageError(f"{source.name}: the depth must be from 1 to {source.layers}, not {depth}")
-    try:
+    with needing("xeus" if source.family == "xeus" else "encoders", source.name):
         family = importlib.import_module(f"earwitness.encoders.{source.family.replace('-', '_')}")
-    except ImportError as error:
-        extra = "xeus" if source.family == "xeus" else "encoders"
-        raise UsageError(
-            f"{source.name}: needs the {extra} extra ({error}); "
-            f"in a clone, pip install '.[{extra}]'"
-        ) from None
     encoder: Encoder = family.load(source.name, source.revision, depth)
     return encoder.requires_grad_(False).eval()
-
-
-def _config_file(name: str, revision: str | None) -> Path:
-    entry = find(name)
-    for filename in CONFIG_FILES[1:] if entry and entry.family == "xeus" else CONFIG_FILES:
-        if path := locate(name, revision, filename):
-            return path
-    raise ModelError(f"{name}: not an encoder, as it has no {' or '.join(CONFIG_FILES)}")
-
-
-def _commit(cached: Path) -> str:
-    """The hub's cache keeps a file under `snapshots/<commit>/`."""
-    return next(folder.name for folder in cached.parents if folder.parent.name == "snapshots")
-
-
-def _stamp(folder: Path) -> str:
-    files = sorted([*folder.glob("*"), *folder.glob("model/*")])
-    states = [(f.name, f.stat()) for f in files if f.suffix in CHECKPOINT_SUFFIXES]
-    changes = [(name, state.st_size, state.st_mtime_ns) for name, state in states]
-    return hashlib.sha256(repr(changes).encode()).hexdigest()
-
-
-def _describe(path: Path) -> tuple[Family, int, int, int]:
-    """The family, depth, width and units that a configuration file gives."""
-    config = read_config(path)
-    family: Family
-    table: Any
-    match kind := config.get("model_type", config.get("encoder")):
-        case "wav2vec2-bert":
-            family, table, keys = "w2v-bert", config, ("num_hidden_layers", "hidden_size")
-        case "wav2vec2" | "hubert" | "wavlm":
-            family, table, keys = "wav2vec2", config, ("num_hidden_layers", "hidden_size")
-        case "e_branchformer":
-            family, table, keys = "xeus", config.get("encoder_conf"), ("num_blocks", "output_size")
-        case "dasheng":
-            family, table, keys = "dasheng", config.get("encoder_kwargs"), ("depth", "embed_dim")
-        case "qwen3_omni_moe" | "qwen3_omni_moe_audio_encoder":
-            table = config.get("thinker_config", {}).get("audio_config", config)
-            family, keys = "qwen3-omni", ("encoder_layers", "d_model")
-        case _:
-            families = ", ".join(dict.fromkeys(entry.family for entry in CATALOGUE.values()))
-            raise ModelError(f"{path}: the model type {kind!r} is of no known family ({families})")
-    if not isinstance(table, dict) or not all(isinstance(table.get(key), int) for key in keys):
-        raise ModelError(f"{path}: needs whole numbers for {' and '.join(keys)}")
-    units = table.get("intermediate_size", 0) if family == "w2v-bert" else 0
-    return family, table[keys[0]], table[keys[1]], units

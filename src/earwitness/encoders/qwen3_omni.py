@@ -10,14 +10,13 @@ from transformers.models.qwen3_omni_moe import configuration_qwen3_omni_moe as c
 from transformers.models.qwen3_omni_moe import modeling_qwen3_omni_moe as modeling
 
 from earwitness.audio.waveform import SAMPLE_RATE
-from earwitness.encoders.base import Encoder
 from earwitness.encoders.checkpoints import (
     building,
     count_parameters,
     load_weights,
-    read_config,
-    require,
 )
+from earwitness.encoders.interface import Encoder
+from earwitness.pretrained.hub import read_config, require
 
 PREFIX = "thinker.audio_tower."
 MEL_FRAMES_PER_FRAME = 8

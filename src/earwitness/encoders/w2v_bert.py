@@ -4,7 +4,6 @@ The frames of windows of any lengths are packed into one `[frames, width]` matri
 take it whole; attention and convolution take it a group of equally long windows at a time.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast
 
@@ -12,19 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earwitness.encoders import hub
-from earwitness.encoders.base import Encoded, Encoder
-from earwitness.encoders.filterbank import MEL_BINS, Filterbank
+from earwitness.audio.spectra import MEL_BINS
+from earwitness.encoders.filterbank import Filterbank
+from earwitness.encoders.interface import Encoded, Encoder
 from earwitness.errors import ModelError
+from earwitness.pretrained.conformer import read_conformer
 
 Shapes = Sequence[tuple[int, int]]
 """Windows and frames of each group in a packed matrix."""
-SUPPORTED = {
-    "position_embeddings_type": "relative_key",
-    "hidden_act": "swish",
-    "feature_projection_input_dim": 2 * MEL_BINS,
-    "layer_norm_eps": 1e-5,
-}
 
 
 def _unpack(packed: Tensor, shapes: Shapes) -> Iterator[Tensor]:
@@ -143,7 +137,7 @@ class W2vBert(Encoder):
         return self.layers
 
     def forward(self, waveforms: Tensor, prompts: Tensor | None = None) -> list[Tensor]:
-        frames, outputs = self._embed(waveforms), []
+        frames, outputs = self.embed(waveforms), []
         tokens = 0 if prompts is None else prompts.shape[2]
         for index, block in enumerate(self.layers):
             if prompts is not None:
@@ -157,7 +151,7 @@ class W2vBert(Encoder):
     def encode_groups(
         self, groups: Sequence[Tensor], opened: Collection[int] = ()
     ) -> list[Encoded]:
-        embedded = [self._embed(waveforms) for waveforms in groups]
+        embedded = [self.embed(waveforms) for waveforms in groups]
         shapes = [(group.shape[0], group.shape[1]) for group in embedded]
         packed, by_layer = _pack(embedded), []
         units: dict[int, list[Tensor]] = {layer: [] for layer in opened}
@@ -170,39 +164,15 @@ class W2vBert(Encoder):
             for layers in zip(*by_layer, strict=True)
         ]
 
-    def _embed(self, waveforms: Tensor) -> Tensor:
+    def embed(self, waveforms: Tensor) -> Tensor:
         return cast(Tensor, self.projection(self.layer_norm(self.filterbank(waveforms))).float())
 
 
-def _in_use(key: str, depth: int) -> bool:
-    layer = re.search(r"encoder\.layers\.(\d+)\.", key)
-    return int(layer[1]) < depth if layer else "feature_projection." in key
-
-
-def _renamed(checkpoint: dict[str, Tensor]) -> dict[str, Tensor]:
-    """From transformers' names and shapes to ours."""
-    state = {}
-    for key, tensor in checkpoint.items():
-        name = re.sub(r"^(wav2vec2_bert\.)?(encoder|feature_projection)\.", "", key)
-        name = name.replace("distance_embedding.weight", "distances")
-        name = name.replace("depthwise_conv.weight", "depthwise")
-        if ".linear_q." in key:
-            parts = [checkpoint[key.replace("linear_q", f"linear_{part}")] for part in "qkv"]
-            state[name.replace("linear_q", "linear_qkv")] = torch.cat(parts).float()
-        elif not re.search(r"\.linear_[kv]\.", key):
-            state[name] = (tensor[..., 0] if "pointwise" in key else tensor).float()
-    return state
-
-
 def load(name: str, revision: str | None, depth: int) -> Encoder:
-    config = hub.read_json(name, revision, "config.json")
-    for key, value in SUPPORTED.items():
-        if config.get(key) != value:
-            raise ModelError(f"{name}: {key} is {config.get(key)!r}; only {value!r} is supported")
-    checkpoint = hub.tensors(name, revision, "model.safetensors", lambda key: _in_use(key, depth))
+    config, weights = read_conformer(name, revision, depth)
     try:
         encoder = W2vBert(config, depth)
-        encoder.load_state_dict(_renamed(checkpoint), assign=True)
+        encoder.load_state_dict({k: torch.from_numpy(w) for k, w in weights.items()}, assign=True)
     except (KeyError, RuntimeError) as error:
         raise ModelError(f"{name}: the weights do not fit config.json: {error}") from None
     return encoder

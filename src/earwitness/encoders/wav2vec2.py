@@ -8,15 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.audio.waveform import SAMPLE_RATE
-from earwitness.encoders.base import Encoder
 from earwitness.encoders.checkpoints import (
     building,
     count_parameters,
     load_weights,
-    read_config,
-    require,
 )
+from earwitness.encoders.interface import Encoder
 from earwitness.errors import ModelError
+from earwitness.pretrained.hub import read_config, require
 
 VARIANCE_FLOOR = 1e-7
 

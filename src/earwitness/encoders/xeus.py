@@ -8,16 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earwitness.encoders.base import Encoder
 from earwitness.encoders.checkpoints import (
     building,
     count_parameters,
     fill,
-    read_config,
     read_pickled,
-    require,
 )
+from earwitness.encoders.interface import Encoder
 from earwitness.errors import ModelError
+from earwitness.pretrained.hub import read_config, require
 
 # ESPnet prints a notice about flash attention to stdout, which is where results go.
 with contextlib.redirect_stdout(io.StringIO()):

@@ -1,7 +1,7 @@
 """From scores to likelihood ratios, and from those to decisions with known error rates."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import NormalDist
 from typing import Any, Literal, Self
 
@@ -55,6 +55,10 @@ class Calibration(Settings):
         if low is not None and high is not None and low > high:
             raise ValueError("reject_below is above accept_above")
         return self
+
+    @property
+    def thresholds(self) -> tuple[float | None, float | None]:
+        return self.reject_below, self.accept_above
 
     def apply(self, scores: ArrayLike) -> Floats:
         return np.asarray(self.formula(np.asarray(scores, np.float64)))
@@ -111,22 +115,31 @@ def with_thresholds(
     return _deciding(calibration, low, high, ratios, positive, shares)
 
 
-def no_bolder(
+def held_back(
     fitted: Calibration,
-    reject_below: float | None,
-    accept_above: float | None,
+    earlier: Sequence[float | None],
+    targets: Targets,
     scores: ArrayLike,
     positive: ArrayLike,
+    clips: Sequence[int] | None = None,
 ) -> Calibration:
-    """`fitted`, deciding nothing that the thresholds given would leave open.
+    """The few-clips rule: trials too few to show an error rate do not loosen its threshold.
 
-    For trials too few to show an error rate, and so to overrule thresholds that had more.
+    `earlier` are the lower and upper thresholds that stood, on `fitted`'s scale. `clips` counts
+    the positive and the negative ones, if some were scored more than once.
     """
-    low, high, ratios = fitted.reject_below, fitted.accept_above, fitted.apply(scores)
+    low, high, positive = fitted.reject_below, fitted.accept_above, np.asarray(positive, bool)
     assert low is not None and high is not None
-    low = low if reject_below is None else min(low, reject_below)
-    high = high if accept_above is None else max(high, accept_above)
-    return _deciding(fitted, low, high, ratios, np.asarray(positive, bool), np.ones(len(ratios)))
+    positives, negatives = clips or (positive.sum(), (~positive).sum())
+    if earlier[0] is not None and too_few(positives, targets.false_reject):
+        low = min(low, earlier[0])
+    if earlier[1] is not None and too_few(negatives, targets.false_accept):
+        high = max(high, earlier[1])
+    return _deciding(fitted, low, high, fitted.apply(scores), positive, np.ones(len(positive)))
+
+
+def too_few(trials: int, rate: float) -> bool:
+    return trials * rate < 1
 
 
 def _deciding(
@@ -156,7 +169,7 @@ def _deciding(
 def _lower_tail(values: Floats, weights: Floats, rate: float) -> float:
     """The value that `rate` of them fall below. If they are too few to show it, a normal tail."""
     seen = float(np.quantile(values, rate, weights=weights, method="inverted_cdf"))
-    if len(values) * rate >= 1:
+    if not too_few(len(values), rate):
         return seen
     return min(seen, float(values.mean() + values.std(ddof=1) * NormalDist().inv_cdf(rate)))
 

@@ -31,7 +31,7 @@ Paths = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class Side:
+class Contender:
     mean: float
     interval: tuple[float, float]  # of the mean, over resamples of the trials
     seeds: list[float]
@@ -42,8 +42,8 @@ class Side:
 class Difference:
     """A metric of side A less that of side B, each the mean over its seeds."""
 
-    a: Side
-    b: Side
+    a: Contender
+    b: Contender
     difference: float
     interval: tuple[float, float]  # 95 %, over resamples of the trials, with the models fixed
     p_value: float  # two-sided
@@ -96,9 +96,9 @@ def compare_scores(
     )
 
 
-def _side(seeds: Floats, drawn: Floats) -> Side:
+def _side(seeds: Floats, drawn: Floats) -> Contender:
     spread = float(seeds.std(ddof=1)) if len(seeds) > 1 else None
-    return Side(float(seeds.mean()), interval(drawn), seeds.tolist(), spread)
+    return Contender(float(seeds.mean()), interval(drawn), seeds.tolist(), spread)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class Comparison:
             yield unscored_note(self.unscored, self.unscored_rule)
 
 
-def _mean_and_spread(name: str, side: Side) -> str:
+def _mean_and_spread(name: str, side: Contender) -> str:
     spread = "" if side.seed_sd is None else f" ± {figure(name, side.seed_sd)}"
     return figure(name, side.mean) + spread
 

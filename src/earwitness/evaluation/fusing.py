@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earwitness.errors import DataError, TableError, UsageError
-from earwitness.evaluation import fusion
-from earwitness.evaluation.fusion import LinearFusion
+from earwitness.evaluation import linear_fusion
 from earwitness.evaluation.joining import is_paired, join, naming_columns
 from earwitness.evaluation.keys import Key, read_key
+from earwitness.evaluation.linear_fusion import LinearFusion
 from earwitness.evaluation.measures import figure
 from earwitness.evaluation.metrics import eer
 from earwitness.evaluation.ranking import Floats
@@ -131,20 +131,20 @@ def fuse(
     trials = _align(scores, None, column, development) if scores else None
     reference = trials if statistics == "eval" else development
     assert reference is not None
-    fusion.refuse_constant(reference.scored)
+    linear_fusion.refuse_constant(reference.scored)
     known = development or reference
     values, positive = known.scored, known.positive
     eers = None if positive is None else _eers(dev, values, positive)
     shares = None
     if method == "logistic" and positive is not None:
-        fitted = fusion.logistic_fusion(values, positive)
+        fitted = linear_fusion.logistic_fusion(values, positive)
     else:
         shares = [1.0] * values.shape[1] if weights is None else list(weights)
         if search and positive is not None:
-            shares = fusion.search_weights(values, positive)
-        fitted = fusion.znorm_fusion(reference.scored, shares)
+            shares = linear_fusion.search_weights(values, positive)
+        fitted = linear_fusion.znorm_fusion(reference.scored, shares)
         if positive is not None and statistics == "dev":
-            fitted = fusion.calibrated(fitted, values, positive)
+            fitted = linear_fusion.calibrated(fitted, values, positive)
     if eers and positive is not None:
         eers.append(eer(fitted(values[positive]), fitted(values[~positive])))
     return Fused(
@@ -154,7 +154,7 @@ def fuse(
         weights=shares,
         fusion=fitted,
         is_likelihood_ratio=positive is not None and statistics == "dev",
-        correlations=fusion.correlations(values, positive).tolist(),
+        correlations=linear_fusion.correlations(values, positive).tolist(),
         dev_eers=eers,
         dev=development,
         trials=trials,

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from earwitness.inference.engine import Analysis
-from earwitness.inference.passes import member_name
 from earwitness.models.config import DetectorConfig
+from earwitness.models.detector_scores import combined, recording_score, window_scores
+from earwitness.runtime.passes import member_name
 
 Verdict = Literal["bonafide", "spoof", "uncertain", "no_speech", "error"]
 VERDICTS: dict[str, Verdict] = {"accept": "bonafide", "reject": "spoof", "uncertain": "uncertain"}
@@ -66,16 +67,16 @@ def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: f
 
     # The timeline is that of the member with the most windows; the others are read off at them.
     finest = max(members, key=lambda name: len(analysis.spans[name]))
-    spans, total, timeline = analysis.spans[finest], 0.0, np.zeros(1)
-    for name, member in members.items():
-        readings = analysis.readings[name]
-        total += member.weight * readings.score(member.adjustment, member.splice_prior)
-        own = (
+    spans, readings = analysis.spans[finest], [analysis.readings[name] for name in members]
+    timelines = [
+        np.interp(
+            spans.mean(1),
             analysis.spans[name].mean(1),
-            readings.window_scores(member.adjustment, member.splice_prior),
+            window_scores(member, found.outputs, found.quality.astype(np.float64)),
         )
-        timeline = timeline + member.weight * np.interp(spans.mean(1), *own)
-    score = float(detector.calibration.apply(total))
+        for (name, member), found in zip(members.items(), readings, strict=True)
+    ]
+    score = recording_score(detector, readings)
     log_odds = math.log(prior / (1 - prior)) - score
     return replace(
         unscored,
@@ -88,7 +89,7 @@ def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: f
         windows=tuple(
             WindowScore(round(start, 3), round(end, 3), round(value, DECIMALS))
             for (start, end), value in zip(
-                spans.tolist(), detector.calibration.apply(timeline).tolist(), strict=True
+                spans.tolist(), combined(detector, timelines).tolist(), strict=True
             )
         ),
     )

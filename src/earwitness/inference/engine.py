@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from earwitness.audio.decoding import Recording
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
-from earwitness.audio.windowing import Windowing
-from earwitness.audio.windows import windows
+from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError
 from earwitness.inference.inputs import Input, rereadable_input
-from earwitness.inference.passes import Pass, WindowResult
-from earwitness.models.scoring import Readings
+from earwitness.models.readings import Readings
+from earwitness.runtime.passes import Pass, WindowResult
 
 Span: TypeAlias = tuple[float, float]
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from earwitness.audio.decoding import Source, count_channels, name_of, rereadable
-from earwitness.corpora.manifest import read_manifest
-from earwitness.corpora.sources import source_of
 from earwitness.errors import AudioError, EarwitnessError
+from earwitness.files import walk
 from earwitness.tables.vocabulary import MEDIA_SUFFIXES
 
 MANIFEST_SUFFIXES = {".csv", ".tsv", ".parquet"}
@@ -74,8 +73,10 @@ def _expand_path(source: str | os.PathLike[str]) -> list[Input]:
             return found
         raise EarwitnessError(f"{source}: the folder holds no audio or video files")
     if path.suffix.lower() in MANIFEST_SUFFIXES:
+        from earwitness.corpora.manifest import read_manifest  # Arrow is slow to import
+
         return [
-            Input(source_of(clip), str(clip.path), clip.id)
+            Input(clip.source, str(clip.path), clip.id)
             for clip in read_manifest(path, labels=False)
         ]
     return [single(os.fspath(source))]
@@ -83,20 +84,14 @@ def _expand_path(source: str | os.PathLike[str]) -> list[Input]:
 
 def _search(top: str | os.PathLike[str]) -> list[Input]:
     found: list[Input] = []
-    seen = set()
 
     def unreadable(error: OSError) -> None:
         found.append(_failed(error.filename, error))
 
-    for folder, subfolders, names in os.walk(top, onerror=unreadable, followlinks=True):
-        if (real := os.path.realpath(folder)) in seen:
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+    for folder, names in walk(top, unreadable):
         found += [
-            single(str(Path(folder, name)))
-            for name in sorted(names)
-            if Path(name).suffix.lower() in MEDIA_SUFFIXES and not name.startswith("._")
+            single(str(folder / name))
+            for name in names
+            if Path(name).suffix.lower() in MEDIA_SUFFIXES
         ]
     return found

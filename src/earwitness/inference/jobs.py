@@ -2,16 +2,13 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from earwitness.audio.decoding import Member, Source
-from earwitness.encoders.loading import resolve
+from earwitness.audio.decoding import ArchiveMember, Source
 from earwitness.errors import UsageError
 from earwitness.inference.detection import Detection
 from earwitness.inference.embeddings import Embedding
@@ -19,9 +16,9 @@ from earwitness.inference.inputs import Input, expand
 from earwitness.inference.journal import Journal
 from earwitness.inference.model import EVEN_ODDS, Heard, Model
 from earwitness.models.folder import StoredModel, read_model
-
-if TYPE_CHECKING:
-    import torch
+from earwitness.prefetching import in_order
+from earwitness.pretrained.sources import resolve
+from earwitness.workers import open_workers
 
 Record = TypeVar("Record")
 MOST_FILES_A_TASK = 64
@@ -71,37 +68,26 @@ class Job:
             return method(self.model, inputs, heard=heard)
         items = list(expand(inputs))
         for item in items:
-            if not isinstance(item.source, str | os.PathLike | Member):
+            if not isinstance(item.source, str | os.PathLike | ArchiveMember):
                 raise UsageError(f"{item.path}: a cluster reads only files on shared storage")
         return self._spread(method, items, heard)
 
     def _spread(
         self, method: Callable[..., Iterator[Record]], items: list[Input], heard: Heard
     ) -> Iterator[Record]:
-        from earwitness.inference.workers import open_workers
-
-        ahead: deque[Future[tuple[list[Record], float]]] = deque()
-
-        def oldest() -> list[Record]:
-            records, seconds = ahead.popleft().result()
-            if heard:
-                heard(seconds)
-            return records
-
         with open_workers(self.ray, self.device) as workers:
             stored = workers.share(self.model.stored)
             size = min(MOST_FILES_A_TASK, math.ceil(len(items) / workers.slots)) or 1
-            for start in range(0, len(items), size):
-                part = items[start : start + size]
-                ahead.append(workers.submit(_listen, stored, self.precision, method, part))
-                if len(ahead) >= TASKS_AHEAD * workers.slots:
-                    yield from oldest()
-            while ahead:
-                yield from oldest()
+            parts = (items[start : start + size] for start in range(0, len(items), size))
+            tasks = (workers.submit(_listen, stored, self.precision, method, p) for p in parts)
+            for records, seconds in in_order(tasks, TASKS_AHEAD * workers.slots):
+                if heard:
+                    heard(seconds)
+                yield from records
 
 
 def _listen(
-    device: "torch.device",
+    device: str,
     stored: StoredModel,
     precision: str | None,
     method: Callable[..., Iterator[Any]],
@@ -110,6 +96,6 @@ def _listen(
     """The records, and the seconds of audio that were read."""
     if (key := (stored.version, precision)) not in _loaded:
         _loaded.clear()
-        _loaded[key] = Model(stored, device.type, precision)
+        _loaded[key] = Model(stored, device, precision)
     seconds: list[float] = []
     return list(method(_loaded[key], items, heard=seconds.append)), sum(seconds)

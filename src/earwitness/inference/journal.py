@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from earwitness.audio.decoding import Member
+from earwitness.audio.decoding import ArchiveMember
 from earwitness.files import naming
 from earwitness.inference.detection import Detection, WindowScore
 from earwitness.inference.inputs import Input
@@ -77,7 +77,7 @@ class Journal:
 
     def _key(self, item: Input) -> str | None:
         """`None` for anything but a regular file."""
-        member = item.source if isinstance(item.source, Member) else None
+        member = item.source if isinstance(item.source, ArchiveMember) else None
         source = member.path if member else item.source
         if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
             return None

@@ -17,7 +17,7 @@ from earwitness.errors import AudioError, UsageError
 from earwitness.inference.detection import Detection, WindowScore
 from earwitness.inference.engine import Analysis, Span, analyse, gather, read
 from earwitness.inference.inputs import Input
-from earwitness.inference.passes import Pass, WindowResult
+from earwitness.runtime.passes import Pass, WindowResult
 
 OnWindow: TypeAlias = Callable[[WindowScore], object]
 WINDOWS_AHEAD = 256  # lets a pipe that is faster than real time keep every core busy

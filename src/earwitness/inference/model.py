@@ -12,19 +12,24 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from earwitness.audio.decoding import Source, name_of
-from earwitness.corpora.manifest import locate
-from earwitness.encoders.hardware import device_name
 from earwitness.errors import AudioError, ModelError, UsageError
-from earwitness.inference import graphs
+from earwitness.extras import needing
+from earwitness.hardware import device_name
 from earwitness.inference.detection import Detection, detection
 from earwitness.inference.embeddings import Embedding, holds_embeddings, read_embeddings
 from earwitness.inference.engine import Analysis, analyse
 from earwitness.inference.inputs import Input, by_channel, expand, single
 from earwitness.inference.live import Listener, OnWindow, Stream
-from earwitness.inference.passes import SPEAKER, Network, Pass, member_name, sharing
 from earwitness.inference.verification import Side, Verification, pooled, verifications
 from earwitness.models.config import DetectorConfig, SpeakerConfig
 from earwitness.models.folder import StoredModel, read_model
+from earwitness.models.linear_heads import is_linear
+from earwitness.pretrained.conformer import read_conformer
+from earwitness.pretrained.sources import resolve
+from earwitness.runtime.graph_encoder import graph_precision
+from earwitness.runtime.graph_pass import GraphPass
+from earwitness.runtime.passes import SPEAKER, Network, Pass, deepest, member_name, sharing
+from earwitness.runtime.wespeaker import WespeakerPass
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR
 
 EVEN_ODDS = 0.5
@@ -148,6 +153,7 @@ class Model:
         Paths are relative to `root`, or to the list. A known side may be a file of embeddings,
         or several files joined by `;`.
         """
+        from earwitness.corpora.manifest import locate  # Arrow is slow to import
         from earwitness.corpora.trials import read_trials
 
         listed, folder = read_trials(trials), Path(trials).parent if root is None else Path(root)
@@ -169,6 +175,15 @@ class Model:
         trial_names = zip(listed.known, listed.questioned, strict=True)
         return self._judge(sides, [(number[a], number[b]) for a, b in trial_names])
 
+    def download(self) -> None:
+        """Fetch, check and prepare now all that any call could need."""
+        for group in sharing(self._whole, self._precision):
+            encoder = deepest(group).config.encoder
+            if resolve(encoder.name, encoder.revision).family == "w2v-bert":
+                # A prepared graph would hide that these are gone, and other CPUs need them.
+                read_conformer(encoder.name, encoder.revision, encoder.depth or 0)
+            self._passes(group)
+
     @cached_property
     def _whole(self) -> StoredModel:
         """A speaker head alone would pass a clone, so it borrows the default detector."""
@@ -187,8 +202,6 @@ class Model:
                         self._loaded[tuple(group)] = open_pass(group, self._device, self.version)
                     wanted.append(self._loaded[tuple(group)])
             if onnx and (SPEAKER,) not in self._loaded:
-                from earwitness.inference.wespeaker import WespeakerPass
-
                 self._loaded[SPEAKER,] = WespeakerPass(self.stored.onnx, self.stored.config.name)
             return wanted + ([self._loaded[SPEAKER,]] if onnx else [])
 
@@ -249,10 +262,11 @@ def load(
 
 
 def open_pass(networks: dict[str, Network], device: str, source: str) -> Pass:
-    if graphs.suits(networks, device):
-        return graphs.GraphPass(networks, source)
-    from earwitness.inference.scorer import TorchPass
-
+    precision = graph_precision(deepest(networks).config.encoder, device)
+    if precision and all(is_linear(network.config) for network in networks.values()):
+        return GraphPass(networks, precision, source)
+    with needing("torch", source):
+        from earwitness.networks.torch_pass import TorchPass
     return TorchPass(networks, device, source)
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from earwitness.errors import ModelError
 from earwitness.inference.detection import DECIMALS, Detection
 from earwitness.inference.embeddings import Embedding
-from earwitness.models.comparison import compare, pair_measures
 from earwitness.models.config import SpeakerConfig
-from earwitness.models.scoring import unit
+from earwitness.models.readings import unit
+from earwitness.models.speaker_scores import pair_scores
 
 Verdict = Literal["same_speaker", "different_speaker", "spoof", "uncertain", "no_speech", "error"]
 
@@ -47,24 +47,23 @@ class Side:
 def pooled(name: str, embeddings: Sequence[Embedding]) -> Embedding:
     """One voice from several recordings, each counting for its seconds of speech."""
     error = next((one.error for one in embeddings if one.error), None)
-    seconds = [one.speech_seconds for one in embeddings if one.vector is not None]
+    _require_one_size(embeddings)
+    parts = [one.speech_seconds * one.vector for one in embeddings if one.vector is not None]
     return Embedding(
         path=name,
         id=name,
-        vector=unit(seconds @ _vectors(embeddings)) if seconds and not error else None,
+        vector=unit(np.sum(parts, 0)) if parts and not error else None,
         speech_seconds=round(sum(one.speech_seconds for one in embeddings), 3),
         head=embeddings[0].head,
         error=error,
     )
 
 
-def _vectors(embeddings: Sequence[Embedding]) -> NDArray[np.float32]:
-    """Of those that have one."""
+def _require_one_size(embeddings: Sequence[Embedding]) -> None:
     sizes = {len(one.vector): one.path for one in embeddings if one.vector is not None}
     if len(sizes) > 1:
         found = ", ".join(f"{size} for {path}" for size, path in sizes.items())
         raise ModelError(f"the embeddings differ in size: {found}")
-    return np.array([one.vector for one in embeddings if one.vector is not None])
 
 
 def joint_verdict(speaker: str, detector: str) -> Verdict:
@@ -84,7 +83,10 @@ def verifications(
     model: str,
 ) -> Iterator[Verification]:
     """A record for each pair of indices into `sides`, the known one first."""
-    speaker_scores = _speaker_scores([side.embedding for side in sides], pairs, speaker, cohort)
+    voices = [side.embedding for side in sides]
+    _require_one_size(voices)
+    seconds = [voice.speech_seconds for voice in voices]
+    speaker_scores = pair_scores(speaker, cohort, [v.vector for v in voices], seconds, pairs)
     detected = [side.detection.score if side.detection else None for side in sides]
     bonafide_scores = np.array(detected, float)[pairs[:, 1]]
     # An impostor and a clone are taken to be equally likely.
@@ -112,21 +114,3 @@ def verifications(
             model=model,
             error=error,
         )
-
-
-def _speaker_scores(
-    embeddings: Sequence[Embedding],
-    pairs: NDArray[np.intp],
-    speaker: SpeakerConfig,
-    cohort: NDArray[Any] | None,
-) -> NDArray[np.float64]:
-    """NaN where a side has no vector."""
-    heard = np.array([one.vector is not None for one in embeddings])
-    scores, usable = np.full(len(pairs), np.nan), heard[pairs].all(1)
-    if usable.any():
-        vectors = _vectors(embeddings)
-        seconds = np.array([one.speech_seconds for one in embeddings])
-        raw = compare(vectors, (heard.cumsum() - 1)[pairs[usable]], cohort, speaker.cohort_top)
-        adjusted = speaker.adjustment.apply(raw, pair_measures(seconds, pairs[usable]))
-        scores[usable] = speaker.calibration.apply(adjusted)
-    return scores

@@ -1,1 +1,1 @@
-"""Heads, prompts and the model folder format."""
+"""The stored format of a model, and the formulas from its outputs to scores."""

@@ -1,32 +1,18 @@
-"""The `config.json` of a model folder. Reading it needs no PyTorch."""
+"""The `config.json` of a model folder."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from earwitness.audio.windowing import Windowing
+from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Adjustment, Calibration
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.heads.compact import (
-    FramewiseSettings,
-    MeanSettings,
-    PooledSettings,
-    UnitsSettings,
+from earwitness.models.head_settings import (
+    AnyHead,
 )
-from earwitness.models.heads.published import AasistSettings, CrossLayerSettings, MhfaSettings
 from earwitness.settings import Settings
 
 FORMAT = 1
-AnyHead = Annotated[
-    PooledSettings
-    | UnitsSettings
-    | FramewiseSettings
-    | MeanSettings
-    | MhfaSettings
-    | AasistSettings
-    | CrossLayerSettings,
-    Field(discriminator="kind"),
-]
 
 
 class NetworkConfig(Settings):

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from earwitness.encoders.loading import resolve
 from earwitness.errors import UsageError
+from earwitness.pretrained.sources import resolve
 from earwitness.settings import Settings
 
 

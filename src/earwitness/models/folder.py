@@ -1,4 +1,4 @@
-"""Reads and writes model folders: `config.json` and `model.safetensors`. Needs no PyTorch."""
+"""Reads and writes model folders: `config.json` and `model.safetensors`."""
 
 import hashlib
 import json
@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save
 
 from earwitness.errors import DAMAGE, ModelError, UsageError
-from earwitness.files import naming, replacing
-from earwitness.models.comparison import pair_measures
+from earwitness.files import checksum, naming, replacing, sync
 from earwitness.models.config import FORMAT, Member, ModelConfig, NetworkConfig, SpeakerConfig
-from earwitness.models.scoring import MEASURES
+from earwitness.models.readings import MEASURES
+from earwitness.models.speaker_scores import pair_measures
 
 SHIPPED = Path(__file__).with_name("shipped")
 CONFIG_FILE, WEIGHTS_FILE, ONNX_FILE = "config.json", "model.safetensors", "speaker.onnx"
@@ -99,17 +99,30 @@ def read_model(name: str | Path = "default") -> StoredModel:
         config.model_dump_json()  # refuses text that is not valid Unicode
         path = _current(folder, WEIGHTS_FILE)
         tensors = load(path.read_bytes())
+        with safe_open(path, "np") as file:
+            checksums = file.metadata() or {}  # models of release 0.2.0 have none
+        _require_checksum(checksums.get(WEIGHTS_FILE), *_in_order(tensors))
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("some weights are not finite")
         path = _current(folder, CONFIG_FILE)
         _require_fit(config, tensors)
         path = _current(folder, ONNX_FILE)
         onnx = path.read_bytes() if config.speaker and config.speaker.network == "onnx" else b""
+        _require_checksum(checksums.get(ONNX_FILE), onnx)
     except UsageError as error:
         raise ModelError(str(error)) from None
     except (*DAMAGE, SafetensorError) as error:
         raise ModelError(f"{path}: cannot be read as a model: {error}") from None
     return StoredModel(config, tensors, onnx)
+
+
+def _in_order(tensors: Tensors) -> list[NDArray[Any]]:
+    return [tensors[name] for name in sorted(tensors)]
+
+
+def _require_checksum(written: str | None, *content: object) -> None:
+    if written and written != checksum(*content):
+        raise ValueError("it has changed since it was written; restore it from a copy")
 
 
 def _bounded(text: str) -> float:
@@ -153,9 +166,12 @@ def write_model(folder: Path, model: StoredModel, *, overwrite: bool = False) ->
     One rename makes all the new files count. They then move into place, one by one.
     """
     refuse_to_overwrite(folder, overwrite)
+    tensors = {name: np.array(tensor, order="C") for name, tensor in model.tensors.items()}
+    checksums = {WEIGHTS_FILE: checksum(*_in_order(tensors))}
+    checksums |= {ONNX_FILE: checksum(model.onnx)} if model.onnx else {}
     contents = {
         CONFIG_FILE: (model.config.model_dump_json(indent=1) + "\n").encode(),
-        WEIGHTS_FILE: save({name: np.array(t, order="C") for name, t in model.tensors.items()}),
+        WEIGHTS_FILE: save(tensors, checksums),
     } | ({ONNX_FILE: model.onnx} if model.onnx else {})
     _move_in(folder)
     with replacing(folder / INCOMING) as partial:
@@ -178,4 +194,5 @@ def _move_in(folder: Path) -> None:
     if (incoming := folder / INCOMING).is_dir():
         for path in sorted(incoming.iterdir(), key=lambda path: path.name == CONFIG_FILE):
             path.replace(folder / path.name)
+        sync(folder)
         incoming.rmdir()

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from earwitness.errors import ModelError, UsageError
-from earwitness.evaluation.calibration import Calibration, Targets, with_thresholds
+from earwitness.evaluation.calibration import Calibration, Targets, held_back, with_thresholds
 from earwitness.evaluation.fusing import Fused
-from earwitness.evaluation.fusion import LinearFusion
+from earwitness.evaluation.linear_fusion import LinearFusion
 from earwitness.models.config import DetectorConfig, Member, ModelConfig
 from earwitness.models.folder import StoredModel, Tensors, prefixed, read_model, write_model
 from earwitness.models.recalibration import refuse_others_scores, targets_for
@@ -46,6 +46,7 @@ def save_fusion(
     *,
     false_reject: float | None = None,
     false_accept: float | None = None,
+    extrapolate: bool = False,
     overwrite: bool = False,
 ) -> StoredModel:
     """Write the result of `fuse` as a model, with thresholds from the development scores."""
@@ -62,7 +63,15 @@ def save_fusion(
     for rows, model in zip(dev.systems, stored, strict=True):
         refuse_others_scores(rows, model)
     targets = targets_for(positive, Targets(), false_reject, false_accept)
-    thresholds = with_thresholds(Calibration(), fused.fusion(dev.scored), positive, targets)
+    scores = fused.fusion(dev.scored)
+    thresholds = with_thresholds(Calibration(), scores, positive, targets)
+    if not extrapolate:  # what stood is the score of a clip that is on every member's threshold
+        own = [
+            m.config.detector.calibration if m.config.detector else Calibration() for m in stored
+        ]
+        sides = zip(*(calibration.thresholds for calibration in own), strict=True)
+        stood = [None if None in side else float(fused.fusion(side)) for side in sides]
+        thresholds = held_back(thresholds, stood, targets, scores, positive)
     model = fused_model(Path(output).resolve().name, stored, fused.fusion, thresholds)
     write_model(Path(output), model, overwrite=overwrite)
     return model

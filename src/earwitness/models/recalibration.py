@@ -14,7 +14,8 @@ from earwitness.evaluation.calibration import (
     Calibration,
     Targets,
     fit_calibration,
-    no_bolder,
+    held_back,
+    too_few,
 )
 from earwitness.evaluation.metrics import auc, cllr
 from earwitness.evaluation.report import trials_used
@@ -70,11 +71,15 @@ def calibrate(
     model: str | Path = "default",
     false_reject: float | None = None,
     false_accept: float | None = None,
+    extrapolate: bool = False,
     subset: str | None = None,
     overwrite: bool = False,
 ) -> Recalibration:
     """Fit the detector to `detect` records, or the speaker head to `verify` records, as the key's
-    labels tell. `model` must be the one that made the records."""
+    labels tell. `model` must be the one that made the records.
+
+    Only with `extrapolate` can trials too few to show an error rate loosen its threshold.
+    """
     output = Path(output)
     refuse_to_overwrite(output, overwrite)
     stored = read_model(model)
@@ -92,19 +97,11 @@ def calibrate(
     if auc(*before) <= 0.5:
         raise DataError(f"{scores}: the scores do no better than chance; are the labels swapped?")
     defaults = Targets() if part == "detector" else SPEAKER_TARGETS
-    fitted = fit_calibration(
-        values, positive, targets_for(positive, defaults, false_reject, false_accept)
-    )
-    earlier = settings.calibration
-    sides = (
-        (earlier.reject_below, false_reject, positive.sum() * defaults.false_reject),
-        (earlier.accept_above, false_accept, (~positive).sum() * defaults.false_accept),
-    )
-    low, high = (
-        float(fitted.apply(old)) if old is not None and asked is None and errors < 1 else None
-        for old, asked, errors in sides
-    )
-    fitted = no_bolder(fitted, low, high, values, positive)
+    targets = targets_for(positive, defaults, false_reject, false_accept)
+    fitted, earlier = fit_calibration(values, positive, targets), settings.calibration
+    if not extrapolate:
+        stood = [None if old is None else fitted.formula(old) for old in earlier.thresholds]
+        fitted = held_back(fitted, stood, targets, values, positive)
     settings = settings.model_copy(update={"calibration": earlier.then(fitted)})
     config = stored.config.model_copy(update={part: settings, "name": output.resolve().name})
     recalibrated = replace(stored, config=config)
@@ -135,10 +132,10 @@ def targets_for(
     for (name, rate), count in zip(
         chosen.items(), (positive.sum(), (~positive).sum()), strict=True
     ):
-        if count * rate < 1:
+        if too_few(count, rate):
             log.warning(
                 "%d trials are too few to show a %s rate of %g %%, which takes at least %d; that "
-                "threshold is an extrapolation, or stays where it was",
+                "threshold gets no looser, unless you ask for it with --extrapolate",
                 *(count, name.replace("_", "-"), 100 * rate, np.ceil(1 / rate)),
             )
     return targets

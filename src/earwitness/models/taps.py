@@ -1,28 +1,23 @@
 """What is read off one pass through an encoder, for heads and for the feature cache alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from earwitness.audio import quality
-from earwitness.audio.cqcc import Cqcc
-from earwitness.encoders.base import Encoded
 from earwitness.errors import UsageError
-from earwitness.models.heads.base import Features
-from earwitness.models.heads.published import FusedSettings
-from earwitness.models.heads.settings import Form, HeadSettings
+from earwitness.models.head_settings import Form, FusedSettings, HeadSettings
 
 SPARSE_STEP = 4
-HALVES = "halves"
-"""A preset of `units`: the rows of the whole window, then those of each half."""
+MODULES = (1, 2)
+"""A conformer block's feed-forward modules."""
 
 
 @dataclass(frozen=True)
 class Tap:
+    """Its value is `[batch, rows, size]`. The formulas here take NumPy's arrays or PyTorch's."""
+
     form: Form | Literal["cqcc", "quality"]
     layers: tuple[int, ...] = ()
     """From 1."""
@@ -32,48 +27,43 @@ class Tap:
     def name(self) -> str:
         return "-".join(map(str, [self.form, *self.layers, *filter(None, [self.preset])]))
 
-    def read(self, waveforms: Tensor, encoded: Encoded) -> Tensor:
-        """`[batch, frames, size]` in float32, from the waveforms and their encoding."""
-        layers = [encoded.layers[layer - 1].float() for layer in self.layers]
+    def of_layers(self, layers: Sequence[Any], arrays: Any = np) -> Any:
+        """From the outputs of its `layers`, each `[batch, frames, width]`."""
         match self.form:
-            case "frames":
-                return layers[0]
             case "sparse":
                 return layers[0][:, ::SPARSE_STEP]
-            case "layer-mean":
-                return sum(layers[1:], layers[0]) / len(layers)
             case "statistics":
-                return statistics(layers[0])
-            case "units":
-                modules = encoded.units[self.layers[0]]
-                pooled = [_pooled(units.float(), self.preset == HALVES) for units in modules]
-                return torch.cat(pooled, 2).flatten(1, 2)
-            case "cqcc":
-                return _cqcc(self.preset).forward(waveforms, encoded.layers[0].shape[1])
-            case "quality":
-                return quality.measure(waveforms)[:, None]
+                return statistics(layers[0], arrays)
+        return sum(layers[1:], layers[0]) / len(layers) if len(layers) > 1 else layers[0]
 
 
 QUALITY = Tap("quality")
-_cqcc = cache(Cqcc)
 
 
-def statistics(frames: Tensor) -> Tensor:
+def statistics(frames: Any, arrays: Any = np) -> Any:
     """From `[batch, frames, size]` to `[batch, 2, size]`: the mean, then the deviation."""
-    mean = frames.mean(1, keepdim=True)
-    variance = (frames - mean).square().mean(1, keepdim=True)
-    return torch.cat([mean, (variance + 1e-8).sqrt()], 1)
+    mean = frames.mean(1)
+    variance = ((frames - mean[:, None]) ** 2).mean(1)
+    return arrays.stack([mean, (variance + 1e-8) ** 0.5], 1)
 
 
-def _pooled(frames: Tensor, halves: bool) -> Tensor:
-    """`statistics` of each span, `[batch, spans, 2, size]`. As products, all take one reading."""
-    steps = torch.arange(frames.shape[1], device=frames.device)
-    late = 2 * steps >= frames.shape[1]
-    spans = torch.stack([steps >= 0, ~late, late][: 3 if halves else 1]).float()
-    weights = (spans / spans.sum(1, keepdim=True)).expand(frames.shape[0], -1, -1)
-    mean = weights @ frames
-    variance = weights @ (frames * frames) - mean * mean
-    return torch.stack([mean, variance.clamp(min=1e-8).sqrt()], 2)
+def whole_and_halves(units: Any, arrays: Any = np) -> Any:
+    """From a `units` tap, `[..., 8, size]`, to `[..., 3, 4, size]`: the window, then each half.
+
+    A span's rows are a mean and a deviation for each module. The tap has both halves' rows.
+    """
+    halves = units.reshape(*units.shape[:-2], -1, 2, 2, units.shape[-1])  # module, half, statistic
+    early, late = halves[..., 0, :, :], halves[..., 1, :, :]
+    mean, step = (early[..., 0, :] + late[..., 0, :]) / 2, (early[..., 0, :] - late[..., 0, :]) / 2
+    variance = (early[..., 1, :] ** 2 + late[..., 1, :] ** 2) / 2 + step**2
+    spans = arrays.stack([arrays.stack([mean, variance**0.5], -2), early, late], -4)
+    return spans.reshape(*units.shape[:-2], 3, -1, units.shape[-1])
+
+
+def unit_inputs(spans: Any, arrays: Any = np) -> Any:
+    """From `[batch, layers, 4, size]` to what a `units` head weighs: means and log deviations."""
+    both = arrays.concatenate([spans[:, :, ::2], arrays.log(spans[:, :, 1::2] + 1e-3)], 2)
+    return both.reshape(both.shape[0], -1)
 
 
 def layers_of(head: HeadSettings, depth: int) -> tuple[int, ...]:
@@ -92,8 +82,3 @@ def taps_of(head: HeadSettings, depth: int) -> tuple[Tap, ...]:
     if isinstance(head, FusedSettings) and head.cqcc != "none":
         taps.append(Tap("cqcc", preset=head.cqcc))
     return tuple(taps)
-
-
-def as_features(taps: Sequence[Tap], values: Mapping[Tap, Tensor]) -> Features:
-    cqcc = [values[tap] for tap in taps if tap.form == "cqcc"]
-    return Features(torch.stack([values[tap] for tap in taps if tap.layers], 1).float(), *cqcc)

@@ -13,7 +13,7 @@ from earwitness.inference.detection import Detection
 from earwitness.inference.embeddings import Embedding
 from earwitness.inference.model import Model
 from earwitness.inference.verification import Verification
-from earwitness.server.queue import Job, Queue
+from earwitness.server.queue import Queue, Ticket
 from earwitness.server.schemas import (
     DIGEST_HEADER,
     Description,
@@ -66,11 +66,11 @@ def routes(model: Model, queue: Queue) -> APIRouter:
     )
 
     @router.post("/v1/detect", **_taking(DetectForm))
-    async def detect(job: Annotated[Job, admitted]) -> Detection:
+    async def detect(ticket: Annotated[Ticket, admitted]) -> Detection:
         """Tell whether the voice in a recording is human or synthetic."""
-        form = await job.read(DetectForm)
-        await job.check(upload := Upload(form.file, form.channel))
-        record = await job.score(
+        form = await ticket.read(DetectForm)
+        await ticket.check(upload := Upload(form.file, form.channel))
+        record = await ticket.score(
             lambda heard: _only(
                 model.detect_many([upload.rewound()], prior=form.prior, heard=heard)
             )
@@ -79,14 +79,14 @@ def routes(model: Model, queue: Queue) -> APIRouter:
         return record
 
     @router.post("/v1/verify", **_taking(VerifyForm))
-    async def verify(job: Annotated[Job, admitted]) -> Verification:
+    async def verify(ticket: Annotated[Ticket, admitted]) -> Verification:
         """Tell whether a recording is of a known person, and not of an impostor or a clone."""
-        form = await job.read(VerifyForm)
+        form = await ticket.read(VerifyForm)
         known, questioned = list(map(Upload, form.known)), Upload(form.questioned, form.channel)
         voices = [await Voice.read(part) for part in form.voice]
-        await job.check(*known, questioned)
+        await ticket.check(*known, questioned)
         sources = [*(one.rewound().source for one in known), *voices]
-        record = await job.score(
+        record = await ticket.score(
             lambda heard: _only(model.verify_many(sources, [questioned.rewound()], heard=heard))
         )
         queue.metrics.verdicts.labels("verify", record.verdict).inc()
@@ -94,20 +94,20 @@ def routes(model: Model, queue: Queue) -> APIRouter:
         return replace(record, known=KNOWN_SEPARATOR.join(names))
 
     @router.post("/v1/embed", **_taking(RecordingForm))
-    async def embed(job: Annotated[Job, admitted]) -> Voice:
+    async def embed(ticket: Annotated[Ticket, admitted]) -> Voice:
         """Give the speaker embedding of a recording."""
-        form = await job.read(RecordingForm)
-        await job.check(upload := Upload(form.file, form.channel))
-        record = await job.score(
+        form = await ticket.read(RecordingForm)
+        await ticket.check(upload := Upload(form.file, form.channel))
+        record = await ticket.score(
             lambda heard: _only(model.embed_many([upload.rewound()], heard=heard))
         )
         return Voice.model_validate(record, from_attributes=True)
 
     @router.post("/v1/decode", response_class=StreamingResponse, **_taking(RecordingForm, WAV))
-    async def decode(job: Annotated[Job, admitted]) -> StreamingResponse:
+    async def decode(ticket: Annotated[Ticket, admitted]) -> StreamingResponse:
         """Give a recording back as the model hears it, in a form that any browser plays."""
-        form = await job.read(RecordingForm)
-        await job.check(upload := Upload(form.file, form.channel))
+        form = await ticket.read(RecordingForm)
+        await ticket.check(upload := Upload(form.file, form.channel))
         return StreamingResponse(upload.as_wav(), media_type="audio/wav")
 
     @router.get("/v1/model", response_description="The description.")

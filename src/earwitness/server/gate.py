@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from earwitness.server.access import Access
-from earwitness.server.metrics import Metrics
+from earwitness.server.monitoring import Metrics
 
 LINGER_SECONDS = 5
 POLICY = (

@@ -14,7 +14,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from earwitness.errors import UsageError
 from earwitness.inference.model import Model
 from earwitness.server.access import Access, is_loopback
-from earwitness.server.app import create_app
+from earwitness.server.application import create_app
 from earwitness.server.limits import Limits
 
 log = logging.getLogger("earwitness")

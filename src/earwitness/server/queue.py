@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from earwitness.server.limits import Limits
-from earwitness.server.metrics import Metrics
+from earwitness.server.monitoring import Metrics
 from earwitness.server.schemas import DIGEST_HEADER, Form
 from earwitness.server.uploads import Upload, read_form
 
@@ -32,19 +32,19 @@ class Queue:
         self.checkers, self.scorers = ThreadPoolExecutor(THREADS), ThreadPoolExecutor(THREADS)
         metrics.queued.set_function(lambda: self.length)
 
-    async def admit(self, request: Request, response: Response) -> AsyncIterator["Job"]:
+    async def admit(self, request: Request, response: Response) -> AsyncIterator["Ticket"]:
         """Holds a place from before the body is read until the answer is sent."""
         if self.length >= self.limits.queue:
             raise HTTPException(503, "the queue is full; try again shortly", {"Retry-After": "1"})
         self.length += 1
         try:
-            with Job(self, request, response) as job:
-                yield job
+            with Ticket(self, request, response) as ticket:
+                yield ticket
         finally:
             self.length -= 1
 
 
-class Job(ExitStack):
+class Ticket(ExitStack):
     """One request: `read`, `check`, then `score`. Its work stops if the client leaves."""
 
     _departure: asyncio.Task[None]

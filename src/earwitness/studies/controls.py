@@ -6,8 +6,8 @@ from itertools import combinations
 from typing import Any
 
 from earwitness.corpora.manifest import Clip
-from earwitness.encoders.catalogue import Entry, find
 from earwitness.encoders.loading import load_encoder, resolve
+from earwitness.pretrained.catalogue import Entry, find
 from earwitness.studies.spec import flattened
 from earwitness.training.recipe import Recipe
 

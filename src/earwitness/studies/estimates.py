@@ -7,22 +7,21 @@ from functools import cache
 
 import torch
 
-from earwitness.audio.cqcc import CQCC_WIDTH
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.corpora.manifest import Clip
-from earwitness.encoders.loading import resolve
-from earwitness.inference.workers import Workers
-from earwitness.models.config import AnyHead
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.heads.base import Features
-from earwitness.models.heads.settings import POOLED_ROWS
-from earwitness.models.network import input_width, new_head
+from earwitness.models.head_settings import POOLED_ROWS, AnyHead
 from earwitness.models.taps import SPARSE_STEP, taps_of
-from earwitness.studies.features import Pass
+from earwitness.networks.cqcc import CQCC_WIDTH
+from earwitness.networks.heads.head import Features
+from earwitness.networks.stored_heads import input_width, new_head
+from earwitness.pretrained.sources import resolve
+from earwitness.studies.features import Encoding
 from earwitness.studies.identity import Viewers
 from earwitness.training.cache import FRAMES_PER_SECOND
 from earwitness.training.recipe import Recipe
 from earwitness.training.views import View
+from earwitness.workers import Workers
 
 SAMPLE_CLIPS = 12
 TIMED_WINDOWS = 4
@@ -40,7 +39,7 @@ class Load:
     """The work of one cell."""
 
     recipe: Recipe
-    source: Pass | None
+    source: Encoding | None
     trained_windows: int
     scored_clips: int
     sample: Sequence[Clip]
@@ -57,7 +56,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Rates:
+class Timings:
     encoder_seconds: float
     """For a second of audio."""
     head_seconds: float
@@ -69,11 +68,11 @@ def estimate(loads: Iterable[Load], viewers: Viewers, workers: Workers) -> Estim
     """Heads are timed on a worker; an encoder's operations are counted, and timed in the bulk."""
 
     @cache
-    def rates(encoder: EncoderSettings, head: AnyHead, samples: int) -> Rates:
+    def rates(encoder: EncoderSettings, head: AnyHead, samples: int) -> Timings:
         return workers.submit(_rates, encoder, head, samples).result()
 
     heard: dict[object, tuple[float, float]] = {}
-    passes: dict[Pass, float] = {}
+    passes: dict[Encoding, float] = {}
     results = cells = 0.0
     for load in loads:
         recipe, viewer = load.recipe, viewers.of(load.recipe)
@@ -102,9 +101,8 @@ def estimate(loads: Iterable[Load], viewers: Viewers, workers: Workers) -> Estim
     return Estimate(features, results, encoding, cells, workers.slots)
 
 
-def _rates(
-    device: torch.device, encoder: EncoderSettings, settings: AnyHead, samples: int
-) -> Rates:
+def _rates(name: str, encoder: EncoderSettings, settings: AnyHead, samples: int) -> Timings:
+    device = torch.device(name)
     source, depth = resolve(encoder.name, encoder.revision), encoder.depth or 1
     block = source.width**2 * (24 if source.family in CONFORMERS else 12)
     operations = 2.0 * block * depth * FRAMES_PER_SECOND
@@ -119,7 +117,7 @@ def _rates(
         torch.randn(TIMED_WINDOWS, frames, CQCC_WIDTH, device=device),
     )
     tuned = depth if encoder.tuned_layers == "all" else encoder.tuned_layers
-    return Rates(
+    return Timings(
         operations / _operations_a_second(device, encoder.precision),
         _seconds(lambda: head(features)) / TIMED_WINDOWS,
         4.0 * (tuned * block + sum(weight.numel() for weight in head.parameters())),

@@ -9,7 +9,7 @@ import torch
 
 from earwitness.models.taps import QUALITY, Tap, taps_of
 from earwitness.studies.identity import Viewers
-from earwitness.studies.runner import Task
+from earwitness.studies.runner import Chore
 from earwitness.training.cache import FeatureCache
 from earwitness.training.recipe import Recipe
 from earwitness.training.views import View
@@ -20,7 +20,7 @@ TASKS_A_SLOT = 2
 
 
 @dataclass(eq=False)
-class Pass:
+class Encoding:
     """All that the cells want of one frozen encoder, for one way of hearing clips."""
 
     recipe: Recipe
@@ -51,31 +51,31 @@ class Pass:
         return max(layer for tap in self.taps for layer in (1, *tap.layers))
 
 
-class Passes:
+class Encodings:
     def __init__(self, viewers: Viewers) -> None:
         self._viewers = viewers
-        self._passes: dict[object, Pass] = {}
+        self._passes: dict[object, Encoding] = {}
 
-    def want(self, recipe: Recipe, views: Iterable[View]) -> Pass | None:
+    def want(self, recipe: Recipe, views: Iterable[View]) -> Encoding | None:
         """The pass that will serve `recipe`, unless its features are not cached."""
         if not recipe.cached:
             return None
         assert recipe.encoder.depth
         encoder = recipe.encoder.model_copy(update={"depth": None})
         key = encoder, recipe.cache.folder, self._viewers.of(recipe)
-        found = self._passes.setdefault(key, Pass(recipe, self._viewers))
+        found = self._passes.setdefault(key, Encoding(recipe, self._viewers))
         found.taps.update(taps_of(recipe.head, recipe.encoder.depth))
         found.views |= dict.fromkeys(views)
         return found
 
 
-def in_passes(work: Sequence[tuple[Pass | None, Task]], slots: int) -> list[Task]:
+def in_passes(work: Sequence[tuple[Encoding | None, Chore]], slots: int) -> list[Chore]:
     """The tasks of `work`, each after the tasks that encode for it.
 
     When the cache cannot hold two encoders' features, the second waits for the first one's cells.
     """
     tasks = [task for one, task in work if one is None]
-    held, earlier = 0.0, list[Task]()
+    held, earlier = 0.0, list[Chore]()
     for one in dict.fromkeys(one for one, _ in work if one):
         size = one.bytes_a_view * len(one.views) if one.missing else 0
         cap = one.recipe.cache.gigabytes * 1e9
@@ -89,14 +89,14 @@ def in_passes(work: Sequence[tuple[Pass | None, Task]], slots: int) -> list[Task
     return tasks
 
 
-def _fills(one: Pass, size: float, slots: int, after: Sequence[Task]) -> list[Task]:
+def _fills(one: Encoding, size: float, slots: int, after: Sequence[Chore]) -> list[Chore]:
     name, cap = f"Encode with {one.recipe.encoder.name}", one.recipe.cache.gigabytes
     if slots == 1 or size > cap * 1e9:  # one task sees all, and says so if they do not fit
         parts = [list(one.views)] if one.missing else []
     else:
         count = min(TASKS_A_SLOT * slots, -(-len(one.missing) // FEWEST_VIEWS_A_TASK))
         parts = [one.missing[start::count] for start in range(count)]
-    return [Task(name, partial(_fill, one.recipe, part, one.taps), after=after) for part in parts]
+    return [Chore(name, partial(_fill, one.recipe, part, one.taps), after=after) for part in parts]
 
 
 def _fill(

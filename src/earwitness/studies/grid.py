@@ -14,14 +14,13 @@ import torch
 
 from earwitness.corpora.manifest import Clip, read_manifest
 from earwitness.errors import DataError, EarwitnessError, UsageError
-from earwitness.inference.workers import Workers
 from earwitness.models.folder import read_model
-from earwitness.studies import scoring
+from earwitness.studies import cell_scores
 from earwitness.studies.estimates import Load
-from earwitness.studies.features import CPU, Pass, Passes, in_passes
+from earwitness.studies.features import CPU, Encoding, Encodings, in_passes
 from earwitness.studies.identity import Settler, Viewers, digest
 from earwitness.studies.results import write_result
-from earwitness.studies.runner import Task
+from earwitness.studies.runner import Chore
 from earwitness.studies.spec import GridSpec
 from earwitness.tables.table import examples
 from earwitness.training import checks
@@ -29,13 +28,14 @@ from earwitness.training.folds import assign_folds
 from earwitness.training.recipe import Recipe
 from earwitness.training.sampling import balanced
 from earwitness.training.views import View
+from earwitness.workers import Workers
 
 log = logging.getLogger("earwitness")
 SUMMARY_FILE = "summary.json"
 
 
 @dataclass(frozen=True)
-class Data:
+class GridData:
     train: Sequence[Sequence[Clip]]
     dev: Sequence[Clip]
     tests: Mapping[str, Sequence[Clip]]
@@ -43,13 +43,13 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Training:
+class GridTraining:
     """One model, which several cells may share, and the files of its scores on each test set."""
 
     recipe: Recipe
     folder: Path
     scores: Mapping[str, Path] = field(default_factory=dict)
-    start: "Training | None" = None
+    start: "GridTraining | None" = None
 
     @property
     def trained(self) -> bool:
@@ -71,7 +71,7 @@ class Cell:
     seed: int
     recipe: Recipe
     """As the spec has it, before its encoder is pinned."""
-    training: Training | None = None
+    training: GridTraining | None = None
     error: str | None = None
 
     @property
@@ -109,7 +109,7 @@ class GridStudy:
             if cell.error:
                 log.error("%s failed: %s", cell.name, cell.error)
 
-    def _training(self, recipe: Recipe, *, scored: bool) -> Training:
+    def _training(self, recipe: Recipe, *, scored: bool) -> GridTraining:
         data, viewers = self.data, self.data.viewers
         if not self._digests:
             lists = [viewers.clips_digest(recipe, clips) for clips in (*data.train, data.dev)]
@@ -117,14 +117,17 @@ class GridStudy:
             self._digests = tests | {"": digest(lists)}
         self._views(recipe)  # refuses a head or weights that do not fit
         folder = self.output / "cells" / digest(viewers.recipe_digest(recipe), self._digests[""])
+        # A stored file without this mark lacks the half windows, and its cell is scored again.
+        halved = recipe.head.form == "units" and recipe.calibration.splice_prior
+        end = "-halves.csv" if halved else ".csv"
         scores = {
-            name: folder / f"{re.sub(r'[^A-Za-z0-9._-]', '_', name)}-{self._digests[name][:8]}.csv"
+            name: folder / f"{re.sub(r'[^A-Za-z0-9._-]', '_', name)}-{self._digests[name][:8]}{end}"
             for name in data.tests
             if scored
         }
         first = recipe.first_stage()
         start = self._training(first, scored=False) if first else None
-        return Training(recipe, folder, scores, start)
+        return GridTraining(recipe, folder, scores, start)
 
     def _views(self, recipe: Recipe) -> list[View]:
         key = recipe.model_copy(update={"seed": 0})
@@ -134,13 +137,13 @@ class GridStudy:
         return self._planned[key]
 
     @cached_property
-    def _pending(self) -> dict[Path, tuple[str, Training, Pass | None]]:
+    def _pending(self) -> dict[Path, tuple[str, GridTraining, Encoding | None]]:
         """By folder. A first stage that is no cell of its own is trained, but not scored."""
         named = {c.training.folder: (c.name, c.training) for c in self.cells if c.training}
         for name, training in list(named.values()):
             if (start := training.start) and not training.trained:
                 named.setdefault(start.folder, (f"First stage of {name}", start))
-        passes, pending = Passes(self.data.viewers), {}
+        passes, pending = Encodings(self.data.viewers), {}
         for folder, (name, training) in named.items():
             if not training.done:
                 views = [View(c) for test in training.unscored for c in self.data.tests[test]]
@@ -171,11 +174,11 @@ class GridStudy:
             sample = next(iter(self.data.tests.values()), self.data.train[0])
             yield Load(recipe, source, trained, scored, sample, keeps_model=not training.trained)
 
-    def tasks(self) -> dict[Task, Path | None]:
+    def tasks(self) -> dict[Chore, Path | None]:
         """With the folder that each one fills."""
         self._check()
         own = {
-            folder: Task(name, partial(_complete, training))
+            folder: Chore(name, partial(_complete, training))
             for folder, (name, training, _) in self._pending.items()
         }
         for folder, (_, training, _) in self._pending.items():
@@ -221,7 +224,7 @@ def _cells(spec: GridSpec) -> Iterator[Cell]:
             yield Cell(values | depth, seed, spec.recipe_for(values | depth | {"seed": seed}))
 
 
-def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> Data:
+def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> GridData:
     def read(path: Path) -> list[Clip]:
         checks.require_fit(clips := read_manifest(path), task, path)
         return clips
@@ -242,7 +245,7 @@ def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> Data:
     tests = {}
     for name, path in _named(spec.test).items():
         tests[name] = sampled(read(path), spec.sample.test)
-        if len({*scoring.trials(task, tests[name]).positive.tolist()}) < 2:
+        if len({*cell_scores.trials(task, tests[name]).positive.tolist()}) < 2:
             need = "bonafide and spoof clips" if task == "detection" else "both kinds of trial"
             raise DataError(f"{path}: a test set needs {need}")
     dev = sampled(dev, spec.sample.dev)
@@ -251,7 +254,7 @@ def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> Data:
             raise UsageError(f"{spec.title}: needs a test set (--test)")
         log.warning("no test set (--test) was given, so the development data are scored")
         tests["development"] = dev
-    return Data(train, dev, tests)
+    return GridData(train, dev, tests)
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
@@ -261,7 +264,7 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
     return {path.stem if stems.count(path.stem) == 1 else str(path): path for path in paths}
 
 
-def _complete(training: Training, device: torch.device, data: Data) -> None:
+def _complete(training: GridTraining, device: torch.device, data: GridData) -> None:
     """Train the model unless it is kept, and score the test sets that have no scores."""
     recipe, folder = training.recipe, training.folder
     if start := training.start:
@@ -270,7 +273,7 @@ def _complete(training: Training, device: torch.device, data: Data) -> None:
     run = data.viewers.run(recipe, data.train, data.dev, device)
     if not training.trained:
         run.train(folder / "model", overwrite=True)
-    scorer = scoring.Scorer(run, read_model(folder / "model"))
+    scorer = cell_scores.CellScorer(run, read_model(folder / "model"))
     if not training.trained:
         rate = _development_eer(folder / "model/metrics.jsonl", recipe.keep)
         summary = {"dev_eer": rate, "feature_rms": scorer.feature_rms()}

@@ -12,7 +12,7 @@ import numpy as np
 from earwitness.evaluation.comparison import Difference, compare_scores
 from earwitness.evaluation.measures import DEFAULT_TARGET_PRIOR, cost_note, task_metrics, title
 from earwitness.evaluation.ranking import Floats, Ranking
-from earwitness.studies import controls, figures, scoring
+from earwitness.studies import cell_scores, controls, figures
 from earwitness.studies.grid import SUMMARY_FILE, Cell, GridStudy, shown
 from earwitness.studies.page import Caution, Part, Picture, Sections, mean_and_spread
 from earwitness.studies.published import OTHER_SPLITS, RECIPES, TRAINING_CORPUS, published
@@ -49,7 +49,9 @@ class GridReport:
     def __init__(self, study: GridStudy, failures: Mapping[str, str]) -> None:
         self.study, self.spec, self.axes = study, study.spec, list(study.spec.grid)
         self.tests, self.metrics = study.data.tests, task_metrics(study.task)
-        self.positive = {n: scoring.trials(study.task, c).positive for n, c in self.tests.items()}
+        self.positive = {
+            n: cell_scores.trials(study.task, c).positive for n, c in self.tests.items()
+        }
         trained_on = controls.corpora([clip for clips in study.data.train for clip in clips])
         self.benchmarks = {
             name: found.pop()
@@ -80,7 +82,7 @@ class GridReport:
             read_result(training.folder / SUMMARY_FILE, "dev_eer", "feature_rms")
         )
         for test, path in training.scores.items():
-            scores, unscored = scoring.read_scores(path)
+            scores, unscored = cell_scores.read_scores(path)
             ranking = Ranking.of(scores, (~self.positive[test]).astype(np.int8))
             rows[test] |= {name: metric(ranking) for name, metric in self.metrics.items()}
             rows[test] |= {"trials": len(scores), "unscored": unscored, **system.summaries[-1]}

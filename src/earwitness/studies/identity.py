@@ -8,16 +8,16 @@ from typing import Any
 import torch
 
 from earwitness.corpora.manifest import Clip
-from earwitness.encoders.loading import resolve
 from earwitness.files import cache_folder
-from earwitness.inference.workers import Workers
-from earwitness.models.backbone import precision_of
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import read_model
+from earwitness.networks.backbone import precision_of
+from earwitness.pretrained.sources import resolve
 from earwitness.training.augmentation import Augmenter
 from earwitness.training.recipe import Recipe
 from earwitness.training.run import Run
 from earwitness.training.views import PREPROCESSING_VERSION, Viewer
+from earwitness.workers import Workers
 
 
 def digest(*parts: object) -> str:
@@ -86,5 +86,5 @@ class Settler:
         )
 
 
-def _precision(device: torch.device, encoder: EncoderSettings) -> str:
-    return precision_of(encoder, device)
+def _precision(device: str, encoder: EncoderSettings) -> str:
+    return precision_of(encoder, torch.device(device))

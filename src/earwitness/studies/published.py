@@ -1,7 +1,7 @@
 """The figures of "Is Broader Better? A Controlled Study of Multilingual Coverage and Pretraining
 Objective in Frozen SSL Encoders for Speech Deepfake Detection", tables 1 and 2."""
 
-from earwitness.encoders.catalogue import find
+from earwitness.pretrained.catalogue import find
 
 TRAINING_CORPUS = "asvspoof2019-la"
 BENCHMARKS = ("asvspoof2019-la", "asvspoof2021-la", "asvspoof2021-df", "in-the-wild", "asvspoof5")

@@ -12,31 +12,31 @@ from typing import Any
 import torch
 
 from earwitness.errors import EarwitnessError
-from earwitness.inference.workers import Workers
+from earwitness.workers import Workers
 
 log = logging.getLogger("earwitness")
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class Chore:
     name: str
     work: Callable[[torch.device, Any], None]
     """Gets a device and the study's shared data, and leaves its results on disk."""
-    needs: list["Task"] = field(default_factory=list)
+    needs: list["Chore"] = field(default_factory=list)
     """If one of these fails, so does this."""
-    after: Sequence["Task"] = ()
+    after: Sequence["Chore"] = ()
     """These only go first."""
 
 
-def run_tasks(tasks: Sequence[Task], shared: Any, workers: Workers) -> dict[Task, str]:
+def run_tasks(tasks: Sequence[Chore], shared: Any, workers: Workers) -> dict[Chore, str]:
     """Why each task that failed did so. Of those that are ready, the first listed goes first."""
     rank = {task: number for number, task in enumerate(tasks)}
     graph = TopologicalSorter({task: [*task.needs, *task.after] for task in tasks})
     graph.prepare()
     shared, ended = workers.share(shared), 0
     ready: list[int] = []
-    running: dict[Future[None], Task] = {}
-    failures: dict[Task, str] = {}
+    running: dict[Future[None], Chore] = {}
+    failures: dict[Chore, str] = {}
     # A cluster gets a queue, so that nodes which join it later have work.
     most = 1 if workers.slots == 1 else 4 * workers.slots
     while graph.is_active():
@@ -49,7 +49,7 @@ def run_tasks(tasks: Sequence[Task], shared: Any, workers: Workers) -> dict[Task
                 future.set_exception(EarwitnessError(causes[0]))
             else:
                 with _without_epoch_lines():
-                    future = workers.submit(task.work, shared)
+                    future = workers.submit(_on_device, task.work, shared)
             running[future] = task
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             task, ended = running.pop(future), ended + 1
@@ -60,6 +60,10 @@ def run_tasks(tasks: Sequence[Task], shared: Any, workers: Workers) -> dict[Task
                 log.info("[%d/%d] %s", ended, len(tasks), task.name)
             graph.done(task)
     return failures
+
+
+def _on_device(device: str, work: Callable[[torch.device, Any], None], shared: Any) -> None:
+    work(torch.device(device), shared)
 
 
 def explain(error: BaseException) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from earwitness.models.scoring import unit
+from earwitness.models.readings import unit
 
 Sides = Sequence[tuple[ArrayLike, ArrayLike]]
 """Each speaker's embeddings, `[clips, size]`, in one language and in another."""

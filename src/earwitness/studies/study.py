@@ -9,7 +9,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from earwitness.errors import UsageError
-from earwitness.inference.workers import Workers, open_workers
 from earwitness.studies.estimates import Estimate, estimate
 from earwitness.studies.grid import GridStudy
 from earwitness.studies.grid_report import GridReport
@@ -20,6 +19,7 @@ from earwitness.studies.transfer import TransferStudy
 from earwitness.studies.transfer_report import TransferReport
 from earwitness.tables import write_csv
 from earwitness.tables.rendering import Grid
+from earwitness.workers import Workers, open_workers
 
 RESULTS_FILE = "results.csv"
 WRITTEN = (RESULTS_FILE, REPORT_FILE, "tables.md", "tables.tex", "figures")

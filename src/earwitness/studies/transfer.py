@@ -12,26 +12,24 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from earwitness.audio.channels import at_speed
 from earwitness.audio.decoding import read_waveform
+from earwitness.audio.degradations import at_speed
 from earwitness.audio.speech import FRAME_SAMPLES
 from earwitness.audio.waveform import Waveform
 from earwitness.audio.windows import windows
 from earwitness.corpora.manifest import Clip, read_manifest
-from earwitness.corpora.sources import source_of
 from earwitness.errors import DataError, UsageError
 from earwitness.evaluation import metrics
 from earwitness.evaluation.measures import DEFAULT_TARGET_PRIOR
 from earwitness.files import replacing
-from earwitness.inference.workers import Workers
-from earwitness.models.comparison import compare
-from earwitness.models.scoring import unit
+from earwitness.models.readings import unit
+from earwitness.models.speaker_scores import compare
 from earwitness.studies.design import Population, TrialSet, Voices
 from earwitness.studies.estimates import Load
-from earwitness.studies.features import CPU, Pass, Passes, in_passes
+from earwitness.studies.features import CPU, Encoding, Encodings, in_passes
 from earwitness.studies.identity import Settler, Viewers, digest
 from earwitness.studies.results import write_result
-from earwitness.studies.runner import Task
+from earwitness.studies.runner import Chore
 from earwitness.studies.shift import centroids, shift
 from earwitness.studies.spec import EmbeddingSteps, TransferSpec
 from earwitness.training import checks
@@ -40,6 +38,7 @@ from earwitness.training.learner import Learner
 from earwitness.training.recipe import Recipe
 from earwitness.training.run import Run
 from earwitness.training.views import View, Viewer
+from earwitness.workers import Workers
 
 RESULT_FILE, SCORES_FILE = "result.json", "scores.npz"
 Pair = tuple[str, str]
@@ -48,7 +47,7 @@ Mix = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
-class Data:
+class TransferData:
     sets: Mapping[str, TrialSet]
     bilinguals: Mapping[Pair, tuple[Voices, Voices]]
     steps: EmbeddingSteps
@@ -56,7 +55,7 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Training:
+class TransferTraining:
     mix: Mix
     draw: int
     recipe: Recipe
@@ -108,7 +107,7 @@ class TransferStudy:
             for language, draw in product(spec.languages, range(1, spec.draws + 1))
         }
         bilinguals = self.population.bilinguals()
-        self.data = Data(self._trial_sets(bilinguals), bilinguals, spec.embedding)
+        self.data = TransferData(self._trial_sets(bilinguals), bilinguals, spec.embedding)
         if spec.embedding != EmbeddingSteps():  # the cache holds clips as they are
             recipe = recipe.model_copy(
                 update={"cache": recipe.cache.model_copy(update={"enabled": False})}
@@ -166,10 +165,10 @@ class TransferStudy:
         mixes[first] = sorted({*mixes[first], *others})
         return mixes
 
-    def _trainings(self, mix: Mix, sets: list[str], draw: int) -> Iterator[Training]:
+    def _trainings(self, mix: Mix, sets: list[str], draw: int) -> Iterator[TransferTraining]:
         clips = [c for name, size in mix for own in self.drawn[name, draw][:size] for c in own]
         shifts = mix == self.mix(self.spec.languages[0])
-        cell = Training(mix, draw, self.recipe, clips, sets, shifts)
+        cell = TransferTraining(mix, draw, self.recipe, clips, sets, shifts)
         tested = [self._set_digests[name] for name in sets], self._digest(_shifted(cell, self.data))
         key = digest(self._digest(clips), sets, tested, self.data.steps.model_dump())
         for seed in self.spec.seeds:
@@ -181,9 +180,9 @@ class TransferStudy:
         return self.data.viewers.clips_digest(self.recipe, clips)
 
     @cached_property
-    def _pending(self) -> list[tuple[Training, int, Pass | None]]:
+    def _pending(self) -> list[tuple[TransferTraining, int, Encoding | None]]:
         """With the number of training views. Draws that come out the same share one training."""
-        passes, pending = Passes(self.data.viewers), []
+        passes, pending = Encodings(self.data.viewers), []
         for cell in {cell.folder: cell for cell in self.cells if not cell.done}.values():
             views = self.data.viewers.run(cell.recipe, [cell.clips], [], CPU).views
             source = passes.want(cell.recipe, [*views, *map(View, _tested(cell, self.data))])
@@ -202,11 +201,11 @@ class TransferStudy:
             trained = cell.recipe.epochs * views
             yield Load(cell.recipe, source, trained, scored, cell.clips, keeps_model=False)
 
-    def tasks(self) -> dict[Task, Path | None]:
+    def tasks(self) -> dict[Chore, Path | None]:
         """With the folder that each one fills."""
         used = (c for cell, _, _ in self._pending for c in (*cell.clips, *_tested(cell, self.data)))
         checks.require_readable(list(dict.fromkeys(used)))
-        work = [(source, Task(c.name, partial(_complete, c))) for c, _, source in self._pending]
+        work = [(source, Chore(c.name, partial(_complete, c))) for c, _, source in self._pending]
         folders = {task: c.folder for (_, task), (c, _, _) in zip(work, self._pending, strict=True)}
         return {task: folders.get(task) for task in in_passes(work, self.workers.slots)}
 
@@ -219,12 +218,12 @@ def _read(path: Path) -> list[Clip]:
     return clips
 
 
-def _shifted(cell: Training, data: Data) -> list[Clip]:
+def _shifted(cell: TransferTraining, data: TransferData) -> list[Clip]:
     sides = [side for both in data.bilinguals.values() for side in both if cell.shifts]
     return [clip for side in sides for own in side.values() for clip in own]
 
 
-def _tested(cell: Training, data: Data) -> list[Clip]:
+def _tested(cell: TransferTraining, data: TransferData) -> list[Clip]:
     clips = [clip for name in cell.sets for clip in data.sets[name].clips]
     return list(dict.fromkeys([*clips, *_shifted(cell, data)]))
 
@@ -237,7 +236,7 @@ class _Retouched(Viewer):
         self.trim_db = trim_db
 
     def __call__(self, view: View) -> list[Waveform]:
-        waveform = read_waveform(source_of(view.clip))
+        waveform = read_waveform(view.clip.source)
         if len(waveform) >= FRAME_SAMPLES:
             waveform = trimmed(waveform, self.trim_db) if self.trim_db else waveform
             waveform = waveform if view.speed == 1 else at_speed(waveform, view.speed)
@@ -272,7 +271,7 @@ def embed(
     }
 
 
-def _complete(cell: Training, device: torch.device, data: Data) -> None:
+def _complete(cell: TransferTraining, device: torch.device, data: TransferData) -> None:
     """The model is not kept: thousands of tuned encoders would fill any disk."""
     run = data.viewers.run(cell.recipe, [cell.clips], [], device)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,22 +1,58 @@
 """Random channels for training clips. Each step is taken with its own probability."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
+from numpy.random import Generator
 from pydantic import Field
 
-from earwitness.audio import channels
+from earwitness.audio import degradations
+from earwitness.audio.compression import CODECS, through_codec
 from earwitness.audio.decoding import read_waveform
+from earwitness.audio.rawboost import rawboost
 from earwitness.audio.waveform import Waveform
 from earwitness.corpora.manifest import read_manifest
-from earwitness.settings import Settings
+from earwitness.errors import UsageError
+from earwitness.settings import Settings, added
 
 Probability = Annotated[float, Field(ge=0, le=1)]
-CodecName = Literal["opus", "opus-narrow", "mp3", "aac", "mulaw", "alaw", "g722", "g726"]
-_read_cached = lru_cache(512)(read_waveform)
+CodecName = Literal[
+    "opus",
+    "opus-narrow",
+    "mp3",
+    "aac",
+    "mulaw",
+    "alaw",
+    "g722",
+    "g726",
+    "g726-low",
+    "g723",
+    "amr",
+]
+STEPS = (
+    *("speed", "tempo", "pitch", "room", "noise", "music", "babble", "hum", "suppress"),
+    *(
+        "band_limit",
+        "denoise",
+        "equalise",
+        "broadcast",
+        "clip",
+        "playback",
+        "rawboost",
+        "loss",
+        "codec",
+    ),
+)
+"""In order. Each is a key of the settings, and a method of `Augmenter`."""
+ALWAYS_DRAWN = {"speed", "room", "noise", "band_limit", "denoise", "rawboost", "codec"}
+"""These use a random number even when they are off. Stored studies depend on that sequence."""
+MANIFESTS = ("rooms", "noises", "tunes", "talkers")
+MOST_TALKERS = 400
+_read_cached = lru_cache(1024)(read_waveform)
 
 
 class AugmentSettings(Settings):
@@ -36,60 +72,142 @@ class AugmentSettings(Settings):
     codec: Probability = 0
     codecs: tuple[CodecName, ...] = Field(("opus", "mp3", "aac", "mulaw"), min_length=1)
     """Drawn evenly, so a name may be repeated to weight it."""
+    tempo: Probability = added(0)
+    pitch: Probability = added(0)
+    music: Probability = added(0)
+    tunes: Path | None = added(None)
+    """A manifest of instrumental music, which `music` needs."""
+    babble: Probability = added(0)
+    talkers: Path | None = added(None)
+    """A manifest of speech, which `babble` needs."""
+    hum: Probability = added(0)
+    suppress: Probability = added(0)
+    equalise: Probability = added(0)
+    broadcast: Probability = added(0)
+    clip: Probability = added(0)
+    playback: Probability = added(0)
+    loss: Probability = added(0)
 
 
-def _between(bounds: tuple[float, float], rng: np.random.Generator) -> float:
+def _between(bounds: tuple[float, float], rng: Generator) -> float:
     return rng.uniform(min(bounds), max(bounds))
 
 
 class Augmenter:
     def __init__(self, settings: AugmentSettings) -> None:
         self.settings = settings
-        self._rooms, self._noises = (
-            [clip.path for clip in read_manifest(manifest, labels=False)] if manifest else []
-            for manifest in (settings.rooms, settings.noises)
-        )
+        self._files: dict[str, list[Path]] = {}
+        for key in MANIFESTS:
+            manifest = getattr(settings, key)
+            clips = read_manifest(manifest, labels=False) if manifest else []
+            step = len(clips) // MOST_TALKERS + 1 if key == "talkers" else 1
+            self._files[key] = [clip.path for clip in clips[::step]]
+        for step_name, key in ("music", "tunes"), ("babble", "talkers"):
+            if getattr(settings, step_name) and not self._files[key]:
+                raise UsageError(f"augment.{step_name} needs a manifest in augment.{key}")
 
     @cached_property
     def identity(self) -> str:
-        """Changes with the settings, and with the content of the noises and rooms."""
-        digest = hashlib.sha256(self.settings.model_dump_json(exclude={"rooms", "noises"}).encode())
-        for paths in self._rooms, self._noises:
-            digest.update(str([hashlib.sha256(p.read_bytes()).digest() for p in paths]).encode())
+        """Changes with the settings, and with the content of the recordings that they name."""
+        digest = hashlib.sha256(self.settings.model_dump_json(exclude={*MANIFESTS}).encode())
+        for key, paths in self._files.items():
+            if paths or key in MANIFESTS[:2]:
+                sums = [hashlib.sha256(path.read_bytes()).digest() for path in paths]
+                digest.update(str(sums).encode())
         return digest.hexdigest()
 
-    def __call__(self, waveform: Waveform, rng: np.random.Generator) -> Waveform:
-        settings = self.settings
-        if rng.random() < settings.speed:
-            waveform = channels.at_speed(waveform, _between(settings.speed_range, rng))
-        if rng.random() < settings.room:
-            waveform = channels.in_room(waveform, self._room(rng))
-        if rng.random() < settings.noise:
-            noise = self._noise(len(waveform), rng)
-            waveform = channels.with_noise(waveform, noise, _between(settings.snr_db, rng))
-        if rng.random() < settings.band_limit:
-            waveform = channels.band_limited(
-                waveform, rng.uniform(20, 300), rng.uniform(3400, 7800)
-            )
-        if rng.random() < settings.denoise:
-            waveform = channels.denoised(waveform, rng.uniform(1, 4), rng.uniform(-25, -8))
-        if rng.random() < settings.rawboost:
-            from earwitness.audio.rawboost import rawboost
-
-            waveform = rawboost(waveform, settings.rawboost_mode, rng)
-        if rng.random() < settings.codec:
-            codec = channels.CODECS[rng.choice(settings.codecs)]
-            rate_hz, kilobits = int(rng.choice(codec.rates_hz)), int(rng.choice(codec.kilobits))
-            waveform = channels.through_codec(waveform, codec, rate_hz, kilobits)
+    def __call__(self, waveform: Waveform, rng: Generator | int) -> Waveform:
+        """Given a number for `rng`, every waveform goes through that same channel."""
+        for number, name in enumerate(STEPS):
+            own = np.random.default_rng([rng, number]) if isinstance(rng, int) else rng
+            chance = getattr(self.settings, name)
+            if (chance or name in ALWAYS_DRAWN) and own.random() < chance:
+                step: Callable[[Waveform, Generator], Waveform] = getattr(self, f"_{name}")
+                waveform = step(waveform, own)
         return waveform
 
-    def _room(self, rng: np.random.Generator) -> Waveform:
-        if self._rooms and rng.random() < 0.75:
-            return _read_cached(self._rooms[rng.integers(len(self._rooms))])
-        return channels.room_response(rng.uniform(0.15, 0.9), rng.uniform(-3, 15), rng)
+    def _speed(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.at_speed(waveform, _between(self.settings.speed_range, rng))
 
-    def _noise(self, samples: int, rng: np.random.Generator) -> Waveform:
-        if self._noises and rng.random() < 0.5:
-            noise = _read_cached(self._noises[rng.integers(len(self._noises))])
+    def _tempo(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.at_tempo(waveform, rng.uniform(0.75, 1.35))
+
+    def _pitch(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.at_pitch(waveform, _between(self.settings.speed_range, rng))
+
+    def _room(self, waveform: Waveform, rng: Generator) -> Waveform:
+        if (rooms := self._files["rooms"]) and rng.random() < 0.75:
+            response = _read_cached(rooms[rng.integers(len(rooms))])
+        else:
+            response = degradations.room_response(rng.uniform(0.15, 0.9), rng.uniform(-3, 15), rng)
+        return degradations.in_room(waveform, response)
+
+    def _noise(self, waveform: Waveform, rng: Generator) -> Waveform:
+        noise = self._any_noise(len(waveform), rng)
+        return degradations.with_noise(waveform, noise, _between(self.settings.snr_db, rng))
+
+    def _music(self, waveform: Waveform, rng: Generator) -> Waveform:
+        snr_db, speed = rng.uniform(2, 24), rng.uniform(0.7, 1.4)  # other keys make other tunes
+        tune = degradations.at_speed(self._excerpt("tunes", 2 * len(waveform), rng), speed)
+        return degradations.with_noise(waveform, tune, snr_db)
+
+    def _babble(self, waveform: Waveform, rng: Generator) -> Waveform:
+        snr_db = rng.uniform(7, 24)
+        voices = [self._excerpt("talkers", len(waveform), rng) for _ in range(rng.integers(2, 9))]
+        crowd = np.sum([degradations.under(waveform, voice, 0) for voice in voices], 0)
+        return degradations.with_noise(waveform, crowd, snr_db)
+
+    def _hum(self, waveform: Waveform, rng: Generator) -> Waveform:
+        hum = degradations.hum(len(waveform), rng)
+        return degradations.with_noise(waveform, hum, rng.uniform(4, 28))
+
+    def _suppress(self, waveform: Waveform, rng: Generator) -> Waveform:
+        snr_db = rng.uniform(3, 30)
+        noise = degradations.under(waveform, self._any_noise(len(waveform), rng), snr_db)
+        return degradations.suppressed(waveform, waveform + noise, rng)
+
+    def _band_limit(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.band_limited(waveform, rng.uniform(20, 300), rng.uniform(3400, 7800))
+
+    def _denoise(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.denoised(waveform, rng.uniform(1, 4), rng.uniform(-25, -8))
+
+    def _equalise(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.equalised(waveform, rng.uniform(3, 10), rng)
+
+    def _broadcast(self, waveform: Waveform, rng: Generator) -> Waveform:
+        shape = int(rng.integers(1, 6)), rng.uniform(2, 12), rng.uniform(15, 45)
+        return degradations.clipped(
+            degradations.compressed(waveform, *shape), rng.uniform(0, 0.004)
+        )
+
+    def _clip(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.clipped(waveform, 0.45 * rng.random() ** 2, soft=rng.random() < 0.4)
+
+    def _playback(self, waveform: Waveform, rng: Generator) -> Waveform:
+        """A small loudspeaker, a room and its noise."""
+        band, drive = (rng.uniform(80, 450), rng.uniform(4500, 8000)), 0.03 * rng.random() ** 3
+        played = degradations.clipped(degradations.band_limited(waveform, *band), drive, soft=True)
+        heard, snr_db = self._room(self._equalise(played, rng), rng), rng.uniform(14, 35)
+        return degradations.with_noise(heard, self._any_noise(len(heard), rng), snr_db)
+
+    def _rawboost(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return rawboost(waveform, self.settings.rawboost_mode, rng)
+
+    def _loss(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.with_losses(waveform, rng.uniform(0.01, 0.12), rng)
+
+    def _codec(self, waveform: Waveform, rng: Generator) -> Waveform:
+        codec = CODECS[rng.choice(self.settings.codecs)]
+        rate_hz, kilobits = int(rng.choice(codec.rates_hz)), float(rng.choice(codec.kilobits))
+        return through_codec(waveform, codec, rate_hz, kilobits)
+
+    def _any_noise(self, samples: int, rng: Generator) -> Waveform:
+        if (noises := self._files["noises"]) and rng.random() < 0.5:
+            noise = _read_cached(noises[rng.integers(len(noises))])
             return np.roll(noise, rng.integers(max(1, len(noise))))
-        return channels.coloured_noise(samples, max(0, rng.uniform(-0.7, 2)), rng)
+        return degradations.coloured_noise(samples, max(0, rng.uniform(-0.7, 2)), rng)
+
+    def _excerpt(self, key: str, samples: int, rng: Generator) -> Waveform:
+        sound = _read_cached(self._files[key][rng.integers(len(self._files[key]))])
+        return sound.take(np.arange(samples) + rng.integers(len(sound)), mode="wrap")

@@ -7,28 +7,29 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
-from earwitness.encoders.loading import resolve
 from earwitness.errors import DataError
-from earwitness.files import replacing
-from earwitness.models.backbone import Backbone, precision_of, tensor_batcher
+from earwitness.files import checksum, replacing
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.taps import QUALITY, SPARSE_STEP, Tap
+from earwitness.networks.backbone import Backbone, precision_of, tensor_batcher
+from earwitness.pretrained.sources import resolve
 from earwitness.progress import progress
 from earwitness.training.team import ALONE, Team
 from earwitness.training.views import View, Viewer
 
+LAYOUT = 2  # raise it when the same window would be stored with other values
 FRAMES_PER_SECOND = 50
+CHECKSUM_BYTES = len(checksum())
 SPARE_BYTES = 200_000_000
 SIZING_VIEWS = 24
 
 
 class FeatureCache:
-    """One file for each view and tap, holding a tensor for each window.
+    """A file for each view and tap, with a tensor for each window: safetensors, then a checksum.
 
     Frames are kept in bfloat16, whose range no encoder exceeds. When room is needed, the files
     that were used longest ago go first.
@@ -45,23 +46,27 @@ class FeatureCache:
         self.folder, self.cap_gb, self.viewer = folder, cap_gb, viewer
         self.encoder, self.device = encoder, device
         self.source = resolve(encoder.name, encoder.revision)
-        self._identity = f"{self.source.identity} {precision_of(encoder, device)}".encode()
+        self._identity = f"{LAYOUT} {self.source.identity} {precision_of(encoder, device)}".encode()
 
     def key(self, view: View) -> str:
         return hashlib.sha256(self._identity + self.viewer.identity(view)).hexdigest()[:32]
 
     def path(self, key: str, tap: Tap) -> Path:
-        return self.folder / key[:2] / f"{key}.{tap.name}.safetensors"
+        return self.folder / key[:2] / f"{key}.{tap.name}.features"
 
     def read(self, key: str, tap: Tap) -> list[Tensor]:
         """`[frames, size]` for each window."""
         path = self.path(key, tap)
         try:
-            stored = load_file(path)
-        except (OSError, SafetensorError) as error:
+            data = path.read_bytes()
+            stored, written = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+            if checksum(stored).encode() != written:
+                raise OSError("it fails its check")
+        except OSError as error:
             path.unlink(missing_ok=True)
             raise DataError(f"{path}: lost from the cache ({error}); run this again") from None
-        return [stored[str(index)] for index in range(len(stored))]
+        windows = load(stored)
+        return [windows[str(index)] for index in range(len(windows))]
 
     def fill(self, views: Sequence[View], taps: Collection[Tap], team: Team = ALONE) -> None:
         """Encode, once each, the views that lack some tap. A team's members share them out."""
@@ -92,7 +97,7 @@ class FeatureCache:
     def _make_room(self, needed: float, in_use: set[str]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         held, others = 0, []
-        for path in self.folder.glob("??/*.safetensors"):
+        for path in self.folder.glob("??/[!.]*"):
             try:
                 status = path.stat()
             except FileNotFoundError:  # another process is filling the cache too
@@ -133,15 +138,15 @@ class FeatureCache:
         with progress("Encoding", len(views), "clips") as advance:
             for key, windows in tensor_batcher(compute, self.device).map(read, views):
                 for tap in taps:
-                    with replacing(self.path(key, tap)) as partial:
-                        partial.write_bytes(
-                            save({str(n): w[1][tap] for n, w in enumerate(windows)})
-                        )
+                    data = save({str(n): window[tap] for n, (_, window) in enumerate(windows)})
+                    with replacing(self.path(key, tap), synced=False) as partial:
+                        partial.write_bytes(data + checksum(data).encode())
                 advance(1)
 
 
 def _stored(tap: Tap, values: Tensor) -> Tensor:
-    kind = torch.bfloat16 if tap.form in ("frames", "sparse", "layer-mean") else torch.float32
+    kinds = dict.fromkeys(("frames", "sparse", "layer-mean"), torch.bfloat16)
+    kind = (kinds | {"units": torch.float16}).get(tap.form, torch.float32)
     return values.to("cpu", kind, copy=True, memory_format=torch.contiguous_format)
 
 

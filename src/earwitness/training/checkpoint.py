@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from earwitness.errors import DAMAGE, ModelError
 from earwitness.files import replacing
-from earwitness.models.network import learned_state
+from earwitness.networks.stored_heads import learned_state
 
 
 @dataclass

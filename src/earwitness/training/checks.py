@@ -10,7 +10,6 @@ from earwitness.audio.decoding import Recording
 from earwitness.audio.speech import FRAME_SAMPLES
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.corpora.manifest import Clip
-from earwitness.corpora.sources import source_of
 from earwitness.errors import AudioError, DataError
 from earwitness.evaluation.metrics import eer
 from earwitness.tables.table import examples
@@ -36,7 +35,7 @@ def require_fit(clips: Sequence[Clip], task: str, source: object) -> None:
 def require_readable(clips: Sequence[Clip]) -> None:
     def fault(clip: Clip) -> str | None:
         try:
-            next(iter(Recording(source_of(clip))), None)
+            next(iter(Recording(clip.source)), None)
         except AudioError as error:
             return str(error)
         return None
@@ -87,7 +86,7 @@ def warn_of_shortcuts(clips: Sequence[Clip]) -> None:
 
 
 def _cues(clip: Clip) -> tuple[float, float, float, float]:
-    recording = Recording(source_of(clip))
+    recording = Recording(clip.source)
     waveform = np.concatenate([*recording, np.zeros(FRAME_SAMPLES, np.float32)])
     frames = waveform[: len(waveform) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
     levels_db = 10 * np.log10(np.mean(frames**2, axis=1) + 1e-12)

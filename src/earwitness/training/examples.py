@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from earwitness.audio import quality
-from earwitness.models.heads.settings import POOLED_ROWS
+from earwitness.models.head_settings import POOLED_ROWS
 from earwitness.models.taps import QUALITY, Tap
+from earwitness.networks.quality import Quality
 from earwitness.training.cache import FeatureCache
 from earwitness.training.views import View, Viewer
 
@@ -69,7 +69,7 @@ class CachedExamples:
 
 class LiveExamples:
     def __init__(self, viewer: Viewer) -> None:
-        self.viewer = viewer
+        self.viewer, self._quality = viewer, Quality()
 
     def to_train(self, views: Sequence[View], seed: int) -> list[Example | None]:
         fresh = (self.viewer(replace(view, copy=(view.copy or 0) + seed)) for view in views)
@@ -77,7 +77,7 @@ class LiveExamples:
 
     def to_score(self, view: View) -> list[Example]:
         return [
-            {WAVEFORM: window, QUALITY: quality.measure(window[None])}
+            {WAVEFORM: window, QUALITY: self._quality(window[None])[0]}
             for window in map(torch.tensor, self.viewer(view))
         ]
 

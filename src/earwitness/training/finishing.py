@@ -11,9 +11,8 @@ from earwitness.evaluation.calibration import (
     Targets,
     fit_adjustment,
     fit_calibration,
-    no_bolder,
+    held_back,
 )
-from earwitness.models.comparison import compare, pair_measures
 from earwitness.models.config import (
     DetectorConfig,
     Member,
@@ -21,8 +20,10 @@ from earwitness.models.config import (
     NetworkConfig,
     SpeakerConfig,
 )
+from earwitness.models.detector_scores import member_score
 from earwitness.models.folder import StoredModel, Tensors, prefixed
-from earwitness.models.scoring import MEASURES, Readings
+from earwitness.models.readings import MEASURES, Readings
+from earwitness.models.speaker_scores import compare, pair_measures
 from earwitness.training.recipe import Recipe
 from earwitness.training.tasks import are_human, speaker_trials
 from earwitness.training.views import View
@@ -48,7 +49,7 @@ def detector(
         counts = np.array([len(one.outputs) for one in readings])
         quality = np.concatenate([one.quality for one in readings])
         adjustment = fit_adjustment(
-            np.concatenate([one.outputs for one in readings]),
+            np.concatenate([one.raw_scores for one in readings]),
             dict(zip(MEASURES, quality.T, strict=True)),
             human.repeat(counts),
             1 / counts.repeat(counts),
@@ -56,15 +57,14 @@ def detector(
         member = member.model_copy(update={"adjustment": adjustment})
     calibration = Calibration()
     if views:
-        scores = [one.score(member.adjustment, member.splice_prior) for one in readings]
+        scores = [member_score(member, one) for one in readings]
         targets = settings.targets or Targets()
         calibration = fit_calibration(scores, human, targets)
         if adapted:
             clips = Counter(clip.label for clip in {view.clip for view in views})
-            earlier = adapted.calibration
-            low = earlier.reject_below if clips["bonafide"] * targets.false_reject < 1 else None
-            high = earlier.accept_above if clips["spoof"] * targets.false_accept < 1 else None
-            calibration = no_bolder(calibration, low, high, scores, human)
+            sizes = clips["bonafide"], clips["spoof"]
+            stood = adapted.calibration.thresholds
+            calibration = held_back(calibration, stood, targets, scores, human, sizes)
     config = DetectorConfig(members=(member,), calibration=calibration)
     return StoredModel(
         ModelConfig(name=recipe.name, detector=config), prefixed("detector.0.", tensors)

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
 from earwitness.files import write_figure, write_text
 
 Histories = Mapping[int, Sequence[Mapping[str, Any]]]
@@ -23,8 +26,6 @@ def write_log(folder: Path, histories: Histories) -> None:
 
 
 def draw_curves(folder: Path, histories: Histories) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     figure = Figure((9, 3.4), layout="constrained")
     panels = figure.subplots(1, 2)

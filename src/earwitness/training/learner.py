@@ -7,14 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from earwitness.encoders.precision import Precision, autocast
-from earwitness.models.backbone import Backbone
-from earwitness.models.heads.base import Features, Head
-from earwitness.models.heads.settings import POOLED_ROWS
-from earwitness.models.scoring import Readings
-from earwitness.models.taps import QUALITY, Tap, as_features
+from earwitness.encoders.precision import autocast
+from earwitness.hardware import Precision
+from earwitness.models.head_settings import POOLED_ROWS
+from earwitness.models.readings import Readings
+from earwitness.models.taps import QUALITY, Tap
+from earwitness.networks.backbone import Backbone
+from earwitness.networks.heads.head import Features, Head, as_features
+from earwitness.prefetching import prefetched
 from earwitness.training.examples import WAVEFORM, Example, Examples, stacked
-from earwitness.training.prefetching import prefetched
 from earwitness.training.views import View
 
 VIEWS_AT_ONCE, POOLED_AT_ONCE = 8, 64
@@ -39,12 +40,12 @@ class Learner(nn.Module):
             (values,) = self.backbone([group[WAVEFORM]], self.taps)
         return as_features(self.taps, values)
 
-    def outputs(self, examples: Sequence[Example]) -> Tensor:
-        order, outputs = [], []
+    def outputs(self, examples: Sequence[Example], *, scores: bool = False) -> Tensor:
+        order, outputs, head = [], [], self.head.scores if scores else self.head
         for indices, group in stacked(examples, self.device):
             features = self.features(group)
             with autocast(self.device, self.precision):
-                outputs.append(self.head(features).float())
+                outputs.append(head(features).float())
             order += indices
         return torch.cat(outputs)[torch.tensor(order).argsort()]
 
@@ -67,8 +68,7 @@ class Learner(nn.Module):
             windows = (window for own in part for window in own)
             rows: list[Any] = []
             while batch := list(islice(windows, size)):
-                outputs = self.outputs(batch)
-                rows += (self.head.score(outputs) if scores else outputs).cpu()
+                rows += self.outputs(batch, scores=scores).cpu()
             remaining = iter(rows)
             readings += [
                 Readings(

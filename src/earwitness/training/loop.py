@@ -14,14 +14,14 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from earwitness.errors import DataError
-from earwitness.models.network import learned_state
-from earwitness.models.scoring import Readings
+from earwitness.models.readings import Readings
+from earwitness.networks.stored_heads import learned_state
+from earwitness.prefetching import prefetched
 from earwitness.progress import progress
 from earwitness.training.checkpoint import Checkpoint
 from earwitness.training.examples import Example, Examples
 from earwitness.training.learner import Learner
 from earwitness.training.optimising import new_optimiser, rate_factor
-from earwitness.training.prefetching import prefetched
 from earwitness.training.recipe import Recipe
 from earwitness.training.tasks import Task
 from earwitness.training.team import Team

@@ -13,10 +13,10 @@ from pydantic import (
     model_validator,
 )
 
-from earwitness.audio.windowing import Windowing
+from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Targets
-from earwitness.models.config import AnyHead
 from earwitness.models.encoder_settings import EncoderSettings
+from earwitness.models.head_settings import AnyHead
 from earwitness.settings import Settings, overridden, read_toml
 from earwitness.training.augmentation import AugmentSettings
 

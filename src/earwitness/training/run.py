@@ -11,10 +11,9 @@ from typing import Any
 import torch
 
 from earwitness.corpora.manifest import Clip, read_manifest
-from earwitness.encoders.precision import choose_device
 from earwitness.errors import DataError, UsageError
 from earwitness.files import cache_folder, write_text
-from earwitness.models.backbone import Backbone
+from earwitness.hardware import device_name
 from earwitness.models.config import NetworkConfig
 from earwitness.models.folder import (
     StoredModel,
@@ -22,11 +21,12 @@ from earwitness.models.folder import (
     refuse_to_overwrite,
     write_model,
 )
-from earwitness.models.network import input_width, learned_state, new_head
-from earwitness.models.scoring import Readings
+from earwitness.models.readings import Readings
 from earwitness.models.taps import QUALITY, taps_of
+from earwitness.networks.backbone import Backbone
+from earwitness.networks.stored_heads import input_width, learned_state, new_head
 from earwitness.training import checks, finishing, history
-from earwitness.training.augmentation import Augmenter
+from earwitness.training.augmentation import MANIFESTS, Augmenter
 from earwitness.training.cache import FeatureCache
 from earwitness.training.examples import CachedExamples, Example, Examples, LiveExamples, stacked
 from earwitness.training.learner import Learner
@@ -63,7 +63,7 @@ def train(
     clips = {name: read_manifest(name) for name in [*manifests, *filter(None, [dev])]}
     for name, listed in clips.items():
         checks.require_fit(listed, recipe.task, name)
-    with assemble(choose_device(device)) as (team, own_device):
+    with assemble(torch.device(device_name(device))) as (team, own_device):
         lists = [clips[name] for name in manifests]
         run = Run(recipe, lists, clips[dev] if dev else [], own_device, team)
         run.check()
@@ -225,7 +225,7 @@ class Run:
         torch.manual_seed(recipe.seed)
         head = new_head(recipe.head, recipe.encoder)
         backbone = None if self.cache else Backbone(recipe.encoder, self.device)
-        if backbone:
+        if backbone and not recipe.encoder.frozen:
             backbone.encoder.checkpointing = recipe.checkpointing
         learner = Learner(head, self.taps, backbone, self.device).to(self.device).eval()
         step = -(-len(task.split.train) // (head.priming_windows or PROBING_WINDOWS))
@@ -245,7 +245,7 @@ class Run:
 
     def _network(self, heads: int) -> NetworkConfig:
         recipe = self.recipe
-        local: Any = {"cache": True, "augment": {"rooms", "noises"}, "warm_start": {"model"}}
+        local: Any = {"cache": True, "augment": {*MANIFESTS}, "warm_start": {"model"}}
         shown_elsewhere = dict.fromkeys(("encoder", "windows", "head"), True)
         return NetworkConfig(
             encoder=recipe.encoder,

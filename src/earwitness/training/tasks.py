@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from torch import nn
 
 from earwitness.errors import DataError
-from earwitness.evaluation.calibration import Adjustment
 from earwitness.evaluation.metrics import eer
-from earwitness.models.comparison import compare
-from earwitness.models.scoring import Readings
+from earwitness.models.readings import Readings
+from earwitness.models.speaker_scores import compare
 from earwitness.training.losses import DetectionLoss, SpeakerLoss
 from earwitness.training.plan import Split
 from earwitness.training.recipe import Recipe
@@ -52,7 +51,7 @@ class Task:
         views, found = scored(self.split.dev, readings)
         pairs, positive = self._trials(views)
         if pairs is None:
-            scores = np.array([one.score(Adjustment(), 0) for one in found])
+            scores = np.array([np.average(one.raw_scores, weights=one.seconds) for one in found])
         else:
             scores = compare(np.array([one.embedding() for one in found]), pairs, None, 0)
         return eer(scores[positive], scores[~positive])

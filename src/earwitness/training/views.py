@@ -8,13 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from earwitness.audio import channels
-from earwitness.audio.decoding import Member, Recording, read_waveform
+from earwitness.audio import degradations
+from earwitness.audio.decoding import ArchiveMember, Recording, read_waveform
 from earwitness.audio.waveform import Waveform
-from earwitness.audio.windowing import Windowing
-from earwitness.audio.windows import windows
+from earwitness.audio.windows import Windowing, windows
 from earwitness.corpora.manifest import Clip
-from earwitness.corpora.sources import source_of
 from earwitness.errors import AudioError
 from earwitness.training.augmentation import Augmenter
 
@@ -29,6 +27,8 @@ class View:
     copy: int | None = None
     """Which random training window this is; `None` for the whole clip as it would be scored."""
     speed: float = 1.0
+    channel: int | None = None
+    """Views with the same number go through the same channel; otherwise each has its own."""
 
 
 class Viewer:
@@ -36,14 +36,14 @@ class Viewer:
         self, windowing: Windowing, crop: Literal["start", "random"], augmenter: Augmenter
     ) -> None:
         self.windowing, self.crop, self.augmenter = windowing, crop, augmenter
-        self._digests: dict[Path | Member, bytes] = {}
+        self._digests: dict[Path | ArchiveMember, bytes] = {}
 
     def digest(self, clip: Clip) -> bytes:
         """Of the audio's bytes, so that a moved file is known again and a changed one is not."""
-        source = source_of(clip)
+        source = clip.source
         if source not in self._digests:
             try:
-                data = source.read() if isinstance(source, Member) else source.read_bytes()
+                data = source.read() if isinstance(source, ArchiveMember) else source.read_bytes()
             except OSError as error:
                 raise AudioError(f"{clip.path}: {error.strerror}") from None
             self._digests[source] = hashlib.sha256(data).digest()
@@ -56,18 +56,19 @@ class Viewer:
         else:
             shape = self.windowing.samples, self.windowing.tiles or self.windowing.mode
             parts += [view.copy, shape, self.crop, self.augmenter.identity]
+            parts += [] if view.channel is None else [view.channel]
         return hashlib.sha256(repr(parts).encode()).digest()
 
     def __call__(self, view: View) -> list[Waveform]:
         """No window if there is too little to score."""
         if view.copy is None:
-            return [w.samples for w in windows(Recording(source_of(view.clip)), self.windowing)]
+            return [w.samples for w in windows(Recording(view.clip.source), self.windowing)]
         rng = np.random.default_rng([*self.digest(view.clip), view.copy, round(100 * view.speed)])
-        waveform = self._excerpt(read_waveform(source_of(view.clip)), rng)
+        waveform = self._excerpt(read_waveform(view.clip.source), rng)
         if len(waveform) >= SHORTEST_AUGMENTED_SAMPLES:
             if view.speed != 1:
-                waveform = channels.at_speed(waveform, view.speed)
-            waveform = self.augmenter(waveform, rng)
+                waveform = degradations.at_speed(waveform, view.speed)
+            waveform = self.augmenter(waveform, rng if view.channel is None else view.channel)
         if self.windowing.tiles:
             return [np.resize(waveform, self.windowing.samples)] if len(waveform) else []
         return [window.samples for window in islice(windows([waveform], self.windowing), 1)]

@@ -1,0 +1,104 @@
+"""`earwitness detect`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earwitness.cli.following import Live
+from earwitness.cli.options import (
+    ChannelOption,
+    DeviceOption,
+    ModelOption,
+    PrecisionOption,
+    RayOption,
+    parse_channel,
+)
+from earwitness.cli.records import Tally, choose_form, destination, write_rows
+from earwitness.cli.reports import OutputOption, protect
+from earwitness.cli.verdicts import show_detections
+from earwitness.corpora.submissions import BINARY_FORMATS, DETECTION_FORMATS, write_submission
+from earwitness.errors import UsageError
+from earwitness.inference import plot as plotting
+from earwitness.inference.inputs import by_channel, expand, rereadable_input
+from earwitness.inference.jobs import Job
+
+Form = StrEnum(
+    "Form",
+    ["table", "jsonl", "csv", "asvspoof2021", "asvspoof5", "ara-df-track1", "ara-df-track2"],
+)
+
+
+def detect(
+    inputs: Annotated[
+        list[str], typer.Argument(help="Audio or video files, folders, manifests, or - for stdin.")
+    ],
+    form: Annotated[
+        Form | None, typer.Option("--format", help="[default: table on a terminal, else jsonl]")
+    ] = None,
+    output: OutputOption = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the timeline over the spectrogram: PNG, PDF, SVG."),
+    ] = None,
+    channel: ChannelOption = None,
+    prior: Annotated[
+        float, typer.Option(help="The chance of a fake that spoof_probability assumes.")
+    ] = 0.5,
+    live: Annotated[
+        bool,
+        typer.Option(
+            "--live", help="Print each window's score on stdout, as a JSON line, at once."
+        ),
+    ] = False,
+    model: ModelOption = "default",
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = None,
+    ray: RayOption = None,
+) -> None:
+    """Tell whether the voice in each recording is human or synthetic.
+
+    Audio from a pipe is scored as it arrives, with each window's score on stderr; Ctrl-C ends it
+    and gives the record. With -o, a job that was stopped goes on where it was when run again.
+    """
+
+    chosen = choose_form(form or ("jsonl" if live and not output else None), output)
+    if live and ray:
+        raise UsageError("--live scores in this process, so it does not go with --ray")
+    if live and not output and chosen != "jsonl":
+        raise UsageError(f"--live prints JSON lines, so --format {chosen} needs -o")
+    if chosen in BINARY_FORMATS and not output:
+        raise UsageError(f"--format {chosen} is a ZIP file, and needs -o")
+    items = list(by_channel(expand(inputs), parse_channel(channel)))
+    for target in output, plot:
+        protect(target, *map(Path, inputs), *(Path(item.path) for item in items))
+    if plot:
+        plotting.check(plot, len(items))
+        items = list(map(rereadable_input, items))
+
+    job = Job(model, device=device, precision=precision, ray=ray)
+    calibration, kept, journal = job.model.detector.calibration, [], None
+    if output and len(items) > 1 and (output.is_file() or not output.exists()):
+        journal = job.journal(output, prior=prior)
+    pending = journal.pending(items) if journal else items
+    with Tally(len(pending), output) as tally:
+        session = Live(job, prior, on_stdout=live)
+        records = tally.watch(session.detect(pending, tally.heard))
+        if journal:
+            journal.keep(records)
+            records = journal.records()
+        if plot:
+            records = iter(kept := list(records))
+        with destination(output) as file:
+            if chosen == "table":
+                show_detections(file, records, calibration)
+            elif chosen in DETECTION_FORMATS:
+                write_submission(file.buffer, chosen, ((r.id, r.score) for r in records))
+            else:
+                write_rows(file, chosen, map(vars, records), flush=not output)
+    if journal:
+        journal.discard()
+    if plot:
+        plotting.draw(plot, [item.source for item in items], kept, calibration)
+    raise typer.Exit(session.status or tally.status)

@@ -1,0 +1,1 @@
+"""All that a model is in PyTorch: backbones, heads, prompts, CQCC, and tracing them to ONNX."""

@@ -1,0 +1,1 @@
+"""Published encoders as files: their names, where they come from, and their tensors."""

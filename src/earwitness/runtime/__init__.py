@@ -1,0 +1,1 @@
+"""Encoder passes in ONNX Runtime, without PyTorch: graphs, their weights, and batching."""

@@ -1,0 +1,92 @@
+"""The one batching pipeline: recordings are read in threads while their windows are encoded."""
+
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from itertools import takewhile
+from typing import Generic, TypeVar
+
+from earwitness.audio.waveform import SAMPLE_RATE, Waveform
+from earwitness.prefetching import prefetched
+
+Job = TypeVar("Job")
+Note = TypeVar("Note")
+Result = TypeVar("Result")
+BATCH_SECONDS = {"cpu": 8, "cuda": 512}
+GPU_WORKERS = 2
+JOBS_AHEAD = 256
+
+
+class Batcher(Generic[Result]):
+    """Runs `compute` on the windows of any number of callers, in shared batches.
+
+    `compute` takes groups of equally long windows, and gives a result for each window of each.
+    On a CPU each core works through batches of its own, which beats sharing every operation.
+    """
+
+    def __init__(
+        self,
+        compute: Callable[[list[list[Waveform]]], Sequence[Sequence[Result]]],
+        device: str,
+        cores: int,
+        start_thread: Callable[[], None] | None = None,
+    ) -> None:
+        self._compute, self._device = compute, device
+        self._workers = cores if device == "cpu" else GPU_WORKERS
+        self._readers = cores
+        self._batch_samples = BATCH_SECONDS[device] * SAMPLE_RATE
+        self._pool = ThreadPoolExecutor(self._workers, initializer=start_thread)
+        self._waiting: deque[tuple[Waveform, Future[Result]]] = deque()
+        self._lock = threading.Lock()
+        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[device])
+
+    def submit(self, window: Waveform) -> Future[Result]:
+        """Waits while the queue is full, which is what bounds memory."""
+        future: Future[Result] = Future()
+        self._room.acquire()
+        self._waiting.append((window, future))
+        self._pool.submit(self._run_batch)
+        return future
+
+    def map(
+        self, read: Callable[[Job], Iterable[tuple[Note, Waveform]]], jobs: Iterable[Job]
+    ) -> Generator[tuple[Job, list[tuple[Note, Result]]], None, None]:
+        """Each job, in order, with the note and the result of each window that `read` gave."""
+        stopped = threading.Event()
+
+        def start(job: Job) -> tuple[Job, list[tuple[Note, Future[Result]]]]:
+            windows = takewhile(lambda _: not stopped.is_set(), read(job))
+            return job, [(note, self.submit(window)) for note, window in windows]
+
+        try:
+            with closing(prefetched(start, jobs, self._readers, JOBS_AHEAD)) as started:
+                for job, futures in started:
+                    yield job, [(note, future.result()) for note, future in futures]
+        finally:
+            stopped.set()
+
+    def _run_batch(self) -> None:
+        alike: dict[object, list[tuple[Waveform, Future[Result]]]] = defaultdict(list)
+        with self._lock:
+            samples, share = 0, -(-len(self._waiting) // self._workers)
+            while share and samples < self._batch_samples:
+                window, future = self._waiting.popleft()
+                # A float product may round by its shape, and int8 would amplify that, so on a
+                # CPU each window is a group of its own.
+                key = future if self._device == "cpu" else len(window)
+                alike[key].append((window, future))
+                samples, share = samples + len(window), share - 1
+                self._room.release()
+        if not alike:
+            return
+        futures = [future for group in alike.values() for _, future in group]
+        try:
+            results = self._compute([[window for window, _ in group] for group in alike.values()])
+        except Exception as error:
+            for future in futures:
+                future.set_exception(error)
+            return
+        for future, result in zip(futures, (r for group in results for r in group), strict=True):
+            future.set_result(result)

@@ -1,0 +1,90 @@
+"""The ASGI application: the API, its reference, the page, health and metrics."""
+
+import mimetypes
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import FileResponse, PlainTextResponse, Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from earwitness.audio.decoding import read_waveform
+from earwitness.audio.waveform import SAMPLE_RATE
+from earwitness.errors import EarwitnessError
+from earwitness.inference.model import Model
+from earwitness.server.access import Access
+from earwitness.server.api import routes
+from earwitness.server.gate import Gate, refusal
+from earwitness.server.limits import Limits
+from earwitness.server.monitoring import Metrics
+from earwitness.server.queue import Queue
+from earwitness.server.schemas import Health
+
+PAGE, SAMPLES = Path(__file__).with_name("page"), Path(__file__).parents[1] / "samples"
+WARMING_SAMPLES = SAMPLE_RATE * 3 // 2
+CLIENT_LEFT = 499  # as nginx counts it; nobody is there to receive it
+mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain
+
+
+def create_app(model: Model, access: Access, limits: Limits) -> Gate:
+    """Returns once the model is loaded and has scored a recording."""
+    _warm(model)
+    app = FastAPI(
+        title="earwitness",
+        summary="Tell whether a voice is human, and whether it is who it claims to be.",
+        version=version("earwitness"),
+        docs_url=None,  # FastAPI's own pages load their scripts from other sites
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+    )
+    metrics = Metrics()
+    # This only documents the token. The gate has checked it by then.
+    secured = [Depends(HTTPBearer(auto_error=False))] if access.token else []
+    app.include_router(routes(model, Queue(limits, metrics)), dependencies=secured)
+
+    @app.get("/healthz", response_description="The server takes work.")
+    async def health() -> Health:
+        """Answer once the model is loaded and warm. Needs no token."""
+        return Health()
+
+    @app.get(
+        "/metrics",
+        response_class=PlainTextResponse,
+        response_description="Prometheus' text format.",
+        dependencies=secured,
+    )
+    async def measure() -> Response:
+        """Give counts of requests, verdicts and audio, latencies and the queue's length."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    app.add_route("/", lambda _: FileResponse(PAGE / "index.html"))
+    app.add_route("/docs", lambda _: FileResponse(PAGE / "reference.html"))
+    app.mount("/page", StaticFiles(directory=PAGE))
+    app.mount("/samples", StaticFiles(directory=SAMPLES))
+    for kind in HTTPException, EarwitnessError, ClientDisconnect, Exception:
+        app.add_exception_handler(kind, _refuse)
+    return Gate(app, access, metrics, routes=set(app.openapi()["paths"]))
+
+
+def _warm(model: Model) -> None:
+    sample = read_waveform(SAMPLES / "human.flac")[:WARMING_SAMPLES], SAMPLE_RATE
+    if model.stored.config.speaker:
+        model.verify(sample, sample)  # which runs the detector too
+    else:
+        model.detect(sample)
+
+
+async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=CLIENT_LEFT)
+    if isinstance(error, EarwitnessError):
+        return refusal(HTTPException(422, str(error)))
+    if isinstance(error, HTTPException):
+        return refusal(error)
+    return refusal(HTTPException(500, "the server failed; its log says why"))
