@@ -18,9 +18,10 @@ from scipy.signal import resample_poly
 
 from earwitness.audio.compression import Codec, encode
 from earwitness.audio.decoding import read_waveform
+from earwitness.audio.spectra import FFT_SAMPLES
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import read_manifest, write_manifest
-from earwitness.encoders.filterbank import FFT_SAMPLES, Filterbank
+from earwitness.encoders.filterbank import Filterbank
 from earwitness.files import replacing
 from earwitness.progress import progress
 from earwitness.training.sampling import balanced
@@ -63,7 +64,7 @@ def griffin_lim(waveform: Waveform, rng: np.random.Generator) -> np.ndarray:
     return samples.numpy()
 
 
-METHODS = {"mimi": (mimi, 250), "world": (world, 120), "griffin-lim": (griffin_lim, 120)}
+METHODS = {"mimi": (mimi, 900), "world": (world, 150), "griffin-lim": (griffin_lim, 150)}
 
 
 def main() -> None:

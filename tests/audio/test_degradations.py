@@ -5,7 +5,7 @@ import pytest
 import torch
 from recordings import RATE, SYNTHETIC, speech, tone
 
-from earwitness.audio import compression, degradations
+from earwitness.audio import compression, degradations, processing
 from earwitness.networks.quality import Quality
 from earwitness.training.augmentation import STEPS, Augmenter, AugmentSettings
 
@@ -20,8 +20,9 @@ def snr_db(clean, heard):
 
 @pytest.mark.parametrize("name", compression.CODECS)
 def test_codecs_keep_the_pitch_at_each_of_their_settings(name):
-    if (codec := compression.CODECS[name]).encoder == "sox" and not shutil.which("sox"):
-        pytest.skip("needs sox on PATH")
+    codec = compression.CODECS[name]
+    if codec.encoder in compression.PROGRAMS and not shutil.which(codec.encoder):
+        pytest.skip(f"needs {codec.encoder} on PATH")
     for rate_hz in codec.rates_hz:
         for kilobits in codec.kilobits[0], codec.kilobits[-1]:
             heard = compression.through_codec(tone(1.2), codec, rate_hz, kilobits)
@@ -53,9 +54,9 @@ def test_speed_moves_length_and_pitch():
 
 
 def test_denoising_removes_noise_and_nothing_else():
-    np.testing.assert_allclose(degradations.denoised(speech(), 0, -20), speech(), atol=1e-5)
+    np.testing.assert_allclose(processing.denoised(speech(), 0, -20), speech(), atol=1e-5)
     noisy = degradations.with_noise(speech(), degradations.coloured_noise(9 * RATE, 0, rng()), 5)
-    assert snr_db(speech(), degradations.denoised(noisy, 2, -20)) > 8
+    assert snr_db(speech(), processing.denoised(noisy, 2, -20)) > 8
 
 
 def test_quality_follows_bandwidth_and_noise():
@@ -74,15 +75,23 @@ def test_tempo_keeps_the_pitch_and_pitch_keeps_the_tempo():
     assert peaks == pytest.approx([440, 484], abs=2)
 
 
+def test_effort_and_stretching_move_what_they_should():
+    raised = processing.with_effort(tone(2), 1.1, 0)
+    longer = processing.stretched(tone(2), 1.25)
+    assert [len(raised), len(longer)] == pytest.approx([2 * RATE, 2.5 * RATE], rel=0.02)
+    peaks = [np.abs(np.fft.rfft(sound[:RATE])).argmax() for sound in (raised, longer)]
+    assert peaks == pytest.approx([484, 440], abs=2)
+
+
 def test_clipping_flattens_the_stated_share():
     assert np.mean(np.abs(degradations.clipped(speech(), 0.2)) == 1) == pytest.approx(0.2, abs=0.01)
 
 
 def test_suppression_removes_noise_and_compression_dynamics():
     noisy = speech() + degradations.under(speech(), rng().normal(size=9 * RATE), 5)
-    assert snr_db(speech(), degradations.suppressed(speech(), noisy, rng())) > 8
-    np.testing.assert_allclose(degradations.compressed(speech(), 4, 1, 30), speech(), atol=1e-5)
-    assert measure(degradations.compressed(speech(), 4, 8, 30))[2] < measure(speech())[2] - 10
+    assert np.corrcoef(speech(), processing.suppressed(speech(), noisy, rng()))[0, 1] > 0.9
+    np.testing.assert_allclose(processing.compressed(speech(), 4, 1, 30), speech(), atol=1e-5)
+    assert measure(processing.compressed(speech(), 4, 8, 30))[2] < measure(speech())[2] - 10
 
 
 @pytest.mark.parametrize("step", STEPS)

@@ -21,6 +21,7 @@ class Codec:
     kilobits: Sequence[float] = (0,)
 
 
+PROGRAMS = ("sox", "ffmpeg")
 AMR_MODES = (4.75, 5.15, 5.9, 6.7, 7.4, 7.95, 10.2, 12.2)
 CODECS = {
     "opus": Codec("libopus", "ogg", (16_000,), (8, 12, 16, 16, 20, 24, 32)),
@@ -34,12 +35,14 @@ CODECS = {
     "g726-low": Codec("g726", "wav", (8000,), (16,)),
     "g723": Codec("g723_1", "nut", (8000,), (6.3,)),
     "amr": Codec("sox", "amr-nb", (8000,), (4.75, 4.75, 4.75, 5.15, 5.9, 7.4, 12.2)),
+    "gsm": Codec("sox", "gsm", (8000,)),
+    "speex": Codec("ffmpeg", "ogg", (8000, 16_000), (6, 8, 11, 15)),
 }
 
 
 def encode(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: float = 0) -> bytes:
-    if codec.encoder == "sox":
-        return _amr(waveform, kilobits)
+    if codec.encoder in PROGRAMS:
+        return _by_program(waveform, codec, rate_hz, kilobits)
     file = io.BytesIO()
     with av.open(file, "w", format=codec.container) as container:
         stream = cast(av.AudioStream, container.add_stream(codec.encoder, rate_hz, layout="mono"))
@@ -51,15 +54,24 @@ def encode(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: float = 0) 
     return file.getvalue()
 
 
-def _amr(waveform: Waveform, kilobits: float) -> bytes:
-    """PyAV's wheels have no encoder for AMR."""
-    given = f"-R -V1 -t f32 -r {SAMPLE_RATE} -c 1 -"
-    command = f"sox {given} -r 8000 -C {AMR_MODES.index(kilobits)} -t amr-nb -".split()
+def _by_program(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: float) -> bytes:
+    """PyAV's wheels have no encoders for these."""
+    sox = f"sox -R -V1 -t f32 -r {SAMPLE_RATE} -c 1 - -r {rate_hz}"
+    match codec.container:
+        case "amr-nb":
+            command = f"{sox} -C {AMR_MODES.index(kilobits)} -t amr-nb -"
+        case "gsm":
+            command = f"{sox} -e gsm-full-rate -t wav -"
+        case _:
+            given = f"-f f32le -ar {SAMPLE_RATE} -i -"
+            command = f"ffmpeg {given} -ar {rate_hz} -c:a libspeex -b:a {kilobits:g}k -f ogg -"
     try:
         samples = limited(waveform).tobytes()
-        return subprocess.run(command, input=samples, capture_output=True, check=True).stdout
+        return subprocess.run(
+            command.split(), input=samples, capture_output=True, check=True
+        ).stdout
     except (FileNotFoundError, subprocess.CalledProcessError):
-        raise UsageError("the amr codec needs the sox program, with its AMR-NB format") from None
+        raise UsageError(f"augment.codecs: this fails, or is not installed: {command}") from None
 
 
 def through_codec(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: float = 0) -> Waveform:

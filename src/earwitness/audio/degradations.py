@@ -1,17 +1,12 @@
-"""What happens to speech on its way to a file: noise, rooms, microphones, processing and speed."""
+"""What happens to speech on its way to a file: noise, rooms, microphones and speed."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import av
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform, limited
-
-HOP_SAMPLES = 256
-TAPER = np.sqrt(np.hanning(2 * HOP_SAMPLES + 1)[:-1])
 
 
 def with_noise(waveform: Waveform, noise: Waveform, snr_db: float) -> Waveform:
@@ -120,60 +115,12 @@ def with_losses(waveform: Waveform, share: float, rng: np.random.Generator) -> W
     return kept
 
 
-def denoised(waveform: Waveform, strength: float, floor_db: float) -> Waveform:
-    """Spectral subtraction, as phones and calling apps apply it."""
-
-    def gains(power: np.ndarray) -> np.ndarray:
-        noise = power[power.sum(1).argsort()[: len(power) // 8 + 1]].mean(0)
-        return np.asarray(np.sqrt((1 - strength * noise / power).clip(10 ** (floor_db / 10))))
-
-    return _masked(waveform, gains)
+def with_echo(waveform: Waveform, gain: float, delays: np.ndarray) -> Waveform:
+    """`delays` has each sample's, in seconds. One that wavers makes a chorus."""
+    steps = np.arange(len(waveform))
+    return limited(waveform + gain * np.interp(steps - delays * SAMPLE_RATE, steps, waveform, 0))
 
 
-def suppressed(waveform: Waveform, noisy: Waveform, rng: np.random.Generator) -> Waveform:
-    """`noisy` as a neural suppressor leaves it: the ideal mask for `waveform`, with errors."""
-    bands = _bands(int(rng.choice([20, 32, 80])))
-    steepness, error, floor = rng.uniform(0.5, 1.5), rng.uniform(0, 0.8), 10 ** rng.uniform(-3, -1)
-    speech, noise = (_power(_spectra(one)) @ bands.T for one in (waveform, noisy - waveform))
-    misjudged = np.exp(
-        error * (drawn := rng.standard_normal(noise.shape)) + np.roll(error * drawn, 1, 0)
-    )
-    mask = (speech / (speech + noise * misjudged)) ** steepness
-    return _masked(noisy, lambda _: mask.clip(floor) @ bands)
-
-
-def compressed(waveform: Waveform, bands: int, ratio: float, range_db: float) -> Waveform:
-    """A broadcaster's multiband compressor, acting on the top `range_db` of each band."""
-    shapes = _bands(bands)
-
-    def gains(power: np.ndarray) -> np.ndarray:
-        levels = power @ shapes.T
-        for frame in range(1, len(levels)):  # it acts at once, and lets go in about 100 ms
-            levels[frame] = np.maximum(levels[frame], 0.7 * levels[frame - 1])
-        over = (levels / levels.max(0) * 10 ** (range_db / 10)).clip(1)
-        return np.asarray(over ** ((1 / ratio - 1) / 2) @ shapes)
-
-    return _masked(waveform, gains)
-
-
-def _bands(count: int) -> np.ndarray:
-    """`[count, bins]`: triangles, spaced much as the ear's bands are, that add up to 1."""
-    places = np.log1p(np.linspace(0, 12, HOP_SAMPLES + 1))
-    steps = places / places[-1] * (count - 1) - np.arange(count)[:, None]
-    return np.asarray((1 - np.abs(steps)).clip(0))
-
-
-def _spectra(waveform: Waveform) -> np.ndarray:
-    padded = np.pad(waveform, (HOP_SAMPLES, len(TAPER) - len(waveform) % HOP_SAMPLES))
-    return np.fft.rfft(sliding_window_view(padded, len(TAPER))[::HOP_SAMPLES] * TAPER)
-
-
-def _power(spectra: np.ndarray) -> np.ndarray:
-    return np.asarray(np.abs(spectra) ** 2 + 1e-20)
-
-
-def _masked(waveform: Waveform, gains: Callable[[np.ndarray], np.ndarray]) -> Waveform:
-    """`gains` maps the short-time power spectra to a gain for each of their cells."""
-    spectra = _spectra(waveform)
-    frames = np.fft.irfft(spectra * gains(_power(spectra))) * TAPER
-    return limited((frames[:-1, HOP_SAMPLES:] + frames[1:, :HOP_SAMPLES]).ravel()[: len(waveform)])
+def quantised(waveform: Waveform, bits: float) -> Waveform:
+    step = max(float(np.abs(waveform).max()), 1e-9) / 2 ** (bits - 1)
+    return limited(np.round(waveform / step) * step)

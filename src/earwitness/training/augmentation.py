@@ -10,11 +10,11 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
-from earwitness.audio import degradations
+from earwitness.audio import degradations, processing
 from earwitness.audio.compression import CODECS, through_codec
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.rawboost import rawboost
-from earwitness.audio.waveform import Waveform
+from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import read_manifest
 from earwitness.errors import UsageError
 from earwitness.settings import Settings, added
@@ -32,20 +32,14 @@ CodecName = Literal[
     "g726-low",
     "g723",
     "amr",
+    "gsm",
+    "speex",
 ]
 STEPS = (
-    *("speed", "tempo", "pitch", "room", "noise", "music", "babble", "hum", "suppress"),
-    *(
-        "band_limit",
-        "denoise",
-        "equalise",
-        "broadcast",
-        "clip",
-        "playback",
-        "rawboost",
-        "loss",
-        "codec",
-    ),
+    *("speed", "tempo", "pitch", "effort", "stretch"),
+    *("room", "noise", "music", "babble", "hum", "suppress", "band_limit", "denoise"),
+    *("equalise", "broadcast", "echo", "clip", "quantise", "muffle", "playback"),
+    *("rawboost", "loss", "codec"),
 )
 """In order. Each is a key of the settings, and a method of `Augmenter`."""
 ALWAYS_DRAWN = {"speed", "room", "noise", "band_limit", "denoise", "rawboost", "codec"}
@@ -74,6 +68,11 @@ class AugmentSettings(Settings):
     """Drawn evenly, so a name may be repeated to weight it."""
     tempo: Probability = added(0)
     pitch: Probability = added(0)
+    stretch: Probability = added(0)
+    echo: Probability = added(0)
+    quantise: Probability = added(0)
+    muffle: Probability = added(0)
+    effort: Probability = added(0)
     music: Probability = added(0)
     tunes: Path | None = added(None)
     """A manifest of instrumental music, which `music` needs."""
@@ -135,6 +134,16 @@ class Augmenter:
     def _pitch(self, waveform: Waveform, rng: Generator) -> Waveform:
         return degradations.at_pitch(waveform, _between(self.settings.speed_range, rng))
 
+    def _effort(self, waveform: Waveform, rng: Generator) -> Waveform:
+        raised = rng.uniform(-0.5, 1)
+        tilt_db = 10 * raised + rng.normal(0, 3)
+        return processing.with_effort(waveform, 1.65**raised, tilt_db)
+
+    def _stretch(self, waveform: Waveform, rng: Generator) -> Waveform:
+        factor = rng.uniform(0.75, 1.3)
+        longer = processing.stretched(waveform, factor)
+        return degradations.at_speed(longer, factor) if rng.random() < 0.6 else longer
+
     def _room(self, waveform: Waveform, rng: Generator) -> Waveform:
         if (rooms := self._files["rooms"]) and rng.random() < 0.75:
             response = _read_cached(rooms[rng.integers(len(rooms))])
@@ -164,22 +173,32 @@ class Augmenter:
     def _suppress(self, waveform: Waveform, rng: Generator) -> Waveform:
         snr_db = rng.uniform(3, 30)
         noise = degradations.under(waveform, self._any_noise(len(waveform), rng), snr_db)
-        return degradations.suppressed(waveform, waveform + noise, rng)
+        return processing.suppressed(waveform, waveform + noise, rng)
 
     def _band_limit(self, waveform: Waveform, rng: Generator) -> Waveform:
         return degradations.band_limited(waveform, rng.uniform(20, 300), rng.uniform(3400, 7800))
 
     def _denoise(self, waveform: Waveform, rng: Generator) -> Waveform:
-        return degradations.denoised(waveform, rng.uniform(1, 4), rng.uniform(-25, -8))
+        return processing.denoised(waveform, rng.uniform(1, 4), rng.uniform(-25, -8))
 
     def _equalise(self, waveform: Waveform, rng: Generator) -> Waveform:
         return degradations.equalised(waveform, rng.uniform(3, 10), rng)
 
     def _broadcast(self, waveform: Waveform, rng: Generator) -> Waveform:
         shape = int(rng.integers(1, 6)), rng.uniform(2, 12), rng.uniform(15, 45)
-        return degradations.clipped(
-            degradations.compressed(waveform, *shape), rng.uniform(0, 0.004)
-        )
+        return degradations.clipped(processing.compressed(waveform, *shape), rng.uniform(0, 0.004))
+
+    def _echo(self, waveform: Waveform, rng: Generator) -> Waveform:
+        turns = 2 * np.pi * rng.uniform(0.1, 1) * np.arange(len(waveform)) / SAMPLE_RATE
+        wavering = rng.integers(2) * rng.uniform(0, 0.002) * np.sin(turns)
+        delay = 10 ** rng.uniform(-2.3, -0.5)
+        return degradations.with_echo(waveform, rng.uniform(0.15, 0.7), delay + wavering)
+
+    def _quantise(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.quantised(waveform, rng.uniform(4.5, 9))
+
+    def _muffle(self, waveform: Waveform, rng: Generator) -> Waveform:
+        return degradations.band_limited(waveform, 20, rng.uniform(1200, 3400))
 
     def _clip(self, waveform: Waveform, rng: Generator) -> Waveform:
         return degradations.clipped(waveform, 0.45 * rng.random() ** 2, soft=rng.random() < 0.4)
