@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import xxhash
 
+from earwitness.errors import UsageError
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -64,6 +66,16 @@ def replacing(target: Path, *, synced: bool = True) -> Iterator[Path]:
             shutil.rmtree(partial)
         elif partial.exists():
             partial.unlink()
+
+
+def holds_data(path: Path) -> bool:
+    """Whether replacing it would lose anything."""
+    return path.is_file() and bool(path.stat().st_size)
+
+
+def not_ours(path: Path) -> UsageError:
+    advice = "choose another name or use --overwrite"
+    return UsageError(f"{path}: exists, and is not as this command wrote it; {advice}")
 
 
 def sync(path: Path) -> None:

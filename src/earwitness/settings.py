@@ -12,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from earwitness.errors import UsageError
 
+LARGEST_TOML_BYTES = 10**6
+
 
 class Settings(BaseModel):
     """Frozen, and strict about keys: an unknown one is an error that names the nearest."""
@@ -59,6 +61,10 @@ def read_toml(name: str | Path, built_in: Path) -> dict[str, Any]:
     path = Path(name) if is_file(name) else names.get(str(name))
     if path is None:
         raise UsageError(f"{name}: not a file, nor one of {', '.join(names)}")
+    if path.stat().st_size > LARGEST_TOML_BYTES:
+        raise UsageError(
+            f"{path}: too large for a recipe or spec; the limit is {LARGEST_TOML_BYTES // 10**6} MB"
+        )
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:

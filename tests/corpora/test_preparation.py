@@ -1,4 +1,5 @@
 import io
+import ntpath
 import shutil
 import tarfile
 
@@ -65,6 +66,22 @@ def test_asvspoof2019_reports_missing_audio(cli, root, tmp_path):
     lay_out(root, "LA/ASVspoof2019_LA_eval/flac/LA_E_3.flac")
     assert cli("prepare", "asvspoof2019-la", root, "-o", tmp_path).status == 0
     assert not (tmp_path / "asvspoof2019-la-eval.missing.txt").exists()
+
+
+def test_the_df_key_with_eight_columns_has_no_transmission(root):
+    rows = "S DF_E_1 mp3m4a vcc2020 A14 spoof notrim eval\n"
+    rows += "S DF_E_2 nocodec asvspoof - bonafide notrim eval\n"
+    lay_out(root, "flac/DF_E_1.flac", "flac/DF_E_2.flac", **{"CM/trial_metadata.txt": rows})
+    assert read_key(root / "CM/trial_metadata.txt").groups("source")[0] == ["vcc2020", "asvspoof"]
+    columns = read_manifest(prepared("asvspoof2021-df", root)["eval"])[0].columns
+    assert columns["source"] == "vcc2020" and "transmission" not in columns
+
+
+def test_a_corpus_on_another_drive_gets_full_paths(root, monkeypatch):
+    lay_out(root, "real/a.wav")
+    monkeypatch.setattr("os.path.relpath", lambda *_: ntpath.relpath("D:/corpus", "C:/lists"))
+    (path,) = prepared("folders", root).values()
+    assert summary(path, "listed") == [((root / "real/a.wav").as_posix(),)]
 
 
 def test_asvspoof2021_without_and_with_keys(root):

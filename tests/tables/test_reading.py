@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from earwitness.errors import TableError
 from earwitness.tables import csv_line, write_csv
 from earwitness.tables.reading import read_table
-from earwitness.tables.writing import write_columns
+from earwitness.tables.writing import csv_blocks
 
 NAMES = ("id", "score")
 
@@ -61,7 +61,7 @@ def test_compressed_and_parquet(read, tmp_path):
 
 
 def test_json_blocks_may_differ_in_type(read, monkeypatch):
-    monkeypatch.setattr("earwitness.tables.reading.JSON_BLOCK_BYTES", 5)
+    monkeypatch.setattr("earwitness.tables.sizes.BLOCK_BYTES", 5)
     table = read('\ufeff{"score": null}\n{"score": 1, "error": "x"}\n{"score": 0.5}\n\n')
     assert (table.text("score"), table.text("error")) == (["", "1", "0.5"], ["", "x", ""])
 
@@ -170,5 +170,5 @@ def test_columns_are_written_as_rows_are(tmp_path_factory, rows):
     write_csv(slow, NAMES, rows)
     columns = {name: pa.array([row[n] for row in rows], "string") for n, name in enumerate(NAMES)}
     with mock.patch("earwitness.tables.writing.ROWS_A_BLOCK", 3):
-        write_columns(quick, columns)
+        quick.write_bytes(b"".join(csv_blocks(columns)))
     assert quick.read_bytes() == slow.read_bytes()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -14,10 +15,12 @@ from earwitness.tables.table import Table
 from earwitness.tables.vocabulary import (
     BONAFIDE,
     BONAFIDE_WORDS,
+    LIST_SUFFIXES,
     PATH_COLUMNS,
     SPOOF,
     SPOOF_WORDS,
     codes,
+    format_suffix,
 )
 
 TEXT_COLUMNS = ("label", "speaker", "language", "system")
@@ -44,7 +47,8 @@ class Clip:
 def read_manifest(path: str | Path, *, labels: bool = True) -> list[Clip]:
     """Read a manifest. With `labels` off, its label column may hold anything, and is not used."""
 
-    table = read_table(path, (*PATH_COLUMNS, "id", *TEXT_COLUMNS))
+    bare = "path" if format_suffix(path) in LIST_SUFFIXES else None
+    table = read_table(path, (*PATH_COLUMNS, "id", *TEXT_COLUMNS), bare=bare)
     if not table.has_header:
         raise TableError(f"{path}: a manifest needs a header line with a 'path' column")
     path_column = table.find(*PATH_COLUMNS) or table.require("path")
@@ -102,8 +106,10 @@ def paths_from(home: Path) -> Callable[[str | Path], str]:
 
     @cache
     def steps_to(folder: str) -> str:
-        steps = Path(os.path.relpath(Path(folder).resolve(), home.resolve())).as_posix()
-        return "" if steps == "." else steps + "/"
+        place = Path(folder).resolve()
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            place = Path(os.path.relpath(place, home.resolve()))
+        return "" if place == Path() else place.as_posix().removesuffix("/") + "/"
 
     def relative(path: str | Path) -> str:
         folder, name = os.path.split(path)

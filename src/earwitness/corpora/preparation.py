@@ -15,13 +15,13 @@ from earwitness.corpora.common_voice import common_voice
 from earwitness.corpora.folders import folders
 from earwitness.corpora.in_the_wild import in_the_wild
 from earwitness.corpora.manifest import TEXT_COLUMNS, paths_from
+from earwitness.corpora.staging import Staging
 from earwitness.corpora.tree import Listing, Tree, as_texts
 from earwitness.corpora.voxceleb import voxceleb
 from earwitness.errors import DataError, UsageError
-from earwitness.files import write_text
 from earwitness.tables.table import Texts, examples, keyword, with_folders
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR
-from earwitness.tables.writing import write_columns
+from earwitness.tables.writing import csv_blocks
 
 log = logging.getLogger("earwitness")
 
@@ -54,8 +54,14 @@ class Prepared:
     missing: Sequence[str]  # what the corpus lists, but whose audio is absent
 
 
-def prepare(corpus: str, folder: str | Path, output: str | Path) -> list[Prepared]:
-    """Write a list for each split. Rows without audio go to `<list>.missing.txt` instead."""
+def prepare(
+    corpus: str, folder: str | Path, output: str | Path, *, overwrite: bool = False
+) -> list[Prepared]:
+    """Write a list for each split. Rows without audio go to `<list>.missing.txt` instead.
+
+    Unless `overwrite`, nothing is written if that would replace a file that `prepare` did not
+    write, or that was edited since.
+    """
     name = next((name for name in CORPORA if _plain(name) == _plain(corpus)), None)
     if name is None:
         raise UsageError(f"{corpus}: not one of {', '.join(CORPORA)}")
@@ -63,14 +69,16 @@ def prepare(corpus: str, folder: str | Path, output: str | Path) -> list[Prepare
     tree = Tree(Path(folder))
     prefix = tree.root.resolve().name if name == "folders" else name
     prepared: dict[Path, Prepared] = {}
-    for listing in reader(tree):
-        target = Path(output) / f"{prefix}-{listing.name.replace('/', '-')}.csv"
-        if target in prepared:
-            raise DataError(f"{folder}: holds {listing.name} twice; prepare one copy's folder")
-        if result := _write(listing, target, prefix):
-            prepared[target] = result
-    if not prepared:
-        raise DataError(f"{folder}: found no {name} audio to list; expected {expected}")
+    with Staging(Path(output), overwrite) as staging:
+        for listing in reader(tree):
+            target = Path(output) / f"{prefix}-{listing.name.replace('/', '-')}.csv"
+            if target in prepared:
+                raise DataError(f"{folder}: holds {listing.name} twice; prepare one copy's folder")
+            if result := _write(listing, target, prefix, staging):
+                prepared[target] = result
+        if not prepared:
+            raise DataError(f"{folder}: found no {name} audio to list; expected {expected}")
+        staging.finish()
     return list(prepared.values())
 
 
@@ -78,7 +86,7 @@ def _plain(name: str) -> str:
     return keyword(name).replace("_", "").removesuffix("s")
 
 
-def _write(listing: Listing, target: Path, corpus: str) -> Prepared | None:
+def _write(listing: Listing, target: Path, corpus: str, staging: Staging) -> Prepared | None:
     audio = [name for name in AUDIO_COLUMNS if name in listing.columns]
     order = dict.fromkeys([*audio, "id", *TEXT_COLUMNS, *listing.columns])
     columns = {name: as_texts(listing.columns[name]) for name in order if name in listing.columns}
@@ -89,18 +97,19 @@ def _write(listing: Listing, target: Path, corpus: str) -> Prepared | None:
     if rows < len(present):
         columns = {name: cells.filter(present) for name, cells in columns.items()}
     columns |= {name: _relative(columns[name], target.parent, name == "known") for name in audio}
-    write_columns(target, columns | {"corpus": pa.repeat(as_texts([corpus])[0], rows)})
+    columns["corpus"] = pa.repeat(as_texts([corpus])[0], rows)
+    staging.write(target, csv_blocks(columns))
 
     missing = as_texts(listing.names).filter(pc.invert(present)).to_pylist()
     report = target.with_suffix(".missing.txt")
     if missing:
-        write_text(report, "".join(f"{name}\n" for name in missing))
+        staging.write(report, (f"{name}\n".encode() for name in missing))
         log.warning(
             "%s: %d of %d rows are left out, as their audio is missing: %s; all are in %s",
             *(target, len(missing), len(present), examples(missing, len(missing)), report),
         )
     else:
-        report.unlink(missing_ok=True)
+        staging.remove(report)
     return Prepared(target, rows, missing)
 
 

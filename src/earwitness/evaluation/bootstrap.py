@@ -20,7 +20,7 @@ from earwitness.progress import progress
 log = logging.getLogger("earwitness")
 
 CONFIDENCE = 0.95
-FEWEST_REPLICATES = 20
+FEWEST_REPLICATES, MOST_REPLICATES = 20, 1_000_000
 FEWEST_TRUSTED_CLUSTERS = 10
 SMALLEST_BINOMIAL_CELL = 8  # smaller cells are quicker to fill draw by draw
 
@@ -42,6 +42,10 @@ def bootstrap(
     """
     if replicates < FEWEST_REPLICATES:
         raise UsageError(f"an interval needs at least {FEWEST_REPLICATES} replicates")
+    if replicates > MOST_REPLICATES:
+        raise UsageError(
+            f"{replicates:,} replicates are too many; the limit is {MOST_REPLICATES:,}"
+        )
     classes = as_classes(classes)
     tallies = [_Tally(scores, classes, metrics, narrow=clusters is None) for scores in systems]
     random = np.random.default_rng(seed)

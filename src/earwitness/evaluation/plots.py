@@ -14,7 +14,7 @@ from earwitness.tables.text import figure_text
 DET_PERCENTS = (0.01, 0.1, 1, 5, 20, 50, 80)
 POINTS_DRAWN = 2000
 PRIOR_LOG_ODDS = np.linspace(-7, 7, 141)
-SIZE_INCHES = (5, 4.2)
+SIZE_INCHES, DOTS_AN_INCH = (5, 4.2), 150
 
 _probit = np.vectorize(NormalDist().inv_cdf)
 
@@ -72,14 +72,18 @@ def write_plots(
     folder: Path, scores: Floats, classes: Classes, names: Sequence[str], suffix: str = "png"
 ) -> list[Path]:
     ranking = Ranking.of(scores, np.minimum(classes, 1))
-    figures = {
-        folder / f"det.{suffix}": det_figure({f"{names[0]} against the rest": ranking}),
-        folder / f"scores.{suffix}": distribution_figure(scores, classes, names),
-        folder / f"calibration.{suffix}": calibration_figure(ranking),
-    }
-    for path, figure in figures.items():
-        write_figure(path, figure, 150)
-    return list(figures)
+    figures = (
+        det_figure({f"{names[0]} against the rest": ranking}),
+        distribution_figure(scores, classes, names),
+        calibration_figure(ranking),
+    )
+    for path, figure in zip(paths := plot_paths(folder, suffix), figures, strict=True):
+        write_figure(path, figure, DOTS_AN_INCH)
+    return paths
+
+
+def plot_paths(folder: Path, suffix: str) -> list[Path]:
+    return [folder / f"{name}.{suffix}" for name in ("det", "scores", "calibration")]
 
 
 def _thinned_errors(ranking: Ranking) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from earwitness.errors import UsageError
+from earwitness.evaluation.bootstrap import FEWEST_REPLICATES, MOST_REPLICATES
 from earwitness.settings import Settings, is_file, overridden, read_toml
 from earwitness.training.recipe import Recipe, load_recipe
 
@@ -62,7 +63,7 @@ class GridSpec(Spec):
     """What the encoders are meant to differ in."""
     references: tuple[str, ...] = ()
     """Encoders that are shown beside the matched ones."""
-    replicates: int = Field(1000, ge=20)
+    replicates: int = Field(1000, ge=FEWEST_REPLICATES, le=MOST_REPLICATES)
 
     @model_validator(mode="after")
     def _axes_fit(self) -> Self:

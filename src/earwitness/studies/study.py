@@ -9,6 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from earwitness.errors import UsageError
+from earwitness.files import not_ours
 from earwitness.studies.estimates import Estimate, estimate
 from earwitness.studies.grid import GridStudy
 from earwitness.studies.grid_report import GridReport
@@ -64,10 +65,11 @@ def plan_study(
     *,
     device: str = "auto",
     ray: str | None = None,
+    overwrite: bool = False,
 ) -> Plan:
     """What `run_study` would do, and at what cost. Writes nothing."""
     with open_workers(ray, device) as workers:
-        study = _study(spec, Path(output), workers)
+        study = _study(spec, Path(output), workers, overwrite)
         return Plan(list(study.states()), estimate(study.loads(), study.data.viewers, workers))
 
 
@@ -77,11 +79,12 @@ def run_study(
     *,
     device: str = "auto",
     ray: str | None = None,
+    overwrite: bool = False,
 ) -> Outcome:
     """Run the cells that `output` lacks, here or on the Ray cluster at `ray`, and report on all."""
     output = Path(output)
     with open_workers(ray, device) as workers:
-        study = _study(spec, output, workers)
+        study = _study(spec, output, workers, overwrite)
         (output / "cells").mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(output / "cells/.lock").acquire(timeout=0)
@@ -96,7 +99,7 @@ def run_study(
 
 
 def _study(
-    spec: GridSpec | TransferSpec, output: Path, workers: Workers
+    spec: GridSpec | TransferSpec, output: Path, workers: Workers, overwrite: bool
 ) -> GridStudy | TransferStudy:
     if not spec.train:
         raise UsageError(f"{spec.title}: needs training data (--train)")
@@ -104,8 +107,10 @@ def _study(
         raise UsageError(f"{output}: is a file; a study writes a folder")
     inputs = {path.resolve() for path in (*spec.train, *spec.test, *filter(None, [spec.dev]))}
     for path in (output / name for name in (*WRITTEN, *WRITTEN_FOR_TRANSFER)):
-        if path.resolve() in inputs or (path.exists() and not (output / "cells").is_dir()):
+        if path.resolve() in inputs:
             raise UsageError(f"{path}: a study would overwrite this; choose another folder")
+        if path.exists() and not overwrite and not (output / "cells").is_dir():
+            raise not_ours(path)
     if isinstance(spec, GridSpec):
         return GridStudy(spec, output.absolute(), workers)
     return TransferStudy(spec, output.absolute(), workers)

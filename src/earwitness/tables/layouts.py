@@ -68,7 +68,9 @@ def with_names(table: Table, layouts: Mapping[str, str], expected: str) -> Table
     kinds = "".join(map(_kind, table.columns.values()))
     for pattern, names in layouts.items():
         if re.fullmatch(pattern, kinds):
-            return table.named(names.split())
+            # The DF key was first released with as many columns as the LA key has.
+            is_df = names == ASVSPOOF_2021_LA and table.columns["2"][0].as_py().startswith("DF_")
+            return table.named((ASVSPOOF_2021_DF if is_df else names).split()[: len(kinds)])
     first = " ".join(texts[0].as_py() for texts in table.columns.values())
     raise TableError(f"{table.path}: line {table.lines[0]} ({first[:120]!r}) is not {expected}")
 

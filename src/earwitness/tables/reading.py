@@ -7,7 +7,7 @@ import json
 import re
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,38 +20,45 @@ import pyarrow.json
 from numpy.typing import NDArray
 
 from earwitness.errors import TableError
+from earwitness.tables.sizes import MOST_COLUMNS, require_bytes, require_shape, text_blocks
 from earwitness.tables.spreadsheet import FORMULA_START
 from earwitness.tables.table import Table, Texts, as_numpy, keyword
+from earwitness.tables.vocabulary import AUDIO_SUFFIX, WORKBOOK_SUFFIXES
 
 SEPARATORS = ("\t", ",", ";", "|", " ")
 LINES_SEARCHED_FOR_HEADER = 20
-JSON_BLOCK_BYTES = 1 << 22
 JSON_START_CHARACTERS = 200
 FENCE = r" *(?:```+|~~~+) ?\w* *"
-WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
-def read_table(path: str | Path, names: Collection[str], *, quoted: bool = True) -> Table:
+def read_table(
+    path: str | Path, names: Collection[str], *, quoted: bool = True, bare: str | None = None
+) -> Table:
     """Read a table whose header, if it has one, holds some of the keywords `names`.
 
     Titles above the header, empty rows and spaces around cells are dropped. With `quoted` off, a
-    quotation mark is a character like any other.
+    quotation mark is a character like any other. With `bare`, a file that starts with the name of a
+    recording is one column of that name.
     """
     path = Path(path)
-    if path.suffix.lower() in WORKBOOKS:
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise TableError(f"{path}: workbooks are not read; save the sheet as CSV UTF-8")
     try:
         if path.suffix.lower() == ".parquet":
             return _read_parquet(path)
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.peek(JSON_BLOCK_BYTES)):
-                return _read_json_lines(path, file)
-            text = _unfenced(path, file.read().decode("utf-8-sig"))
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', file.peek(JSON_START_CHARACTERS)):
+                return _read_json_lines(path, text_blocks(path, file))
+            text = _unfenced(path, b"".join(text_blocks(path, file)).decode("utf-8-sig"))
         if not re.search(r"\S", text):
             raise TableError(f"{path}: the file is empty")
         if re.search(r'(?m)^\s*\[?\s*\{\s*"[^"]*"\s*:', text[:JSON_START_CHARACTERS]):
             raise TableError(f"{path}: JSON must be one record a line, with nothing around them")
+        if bare and re.search(AUDIO_SUFFIX, next(_bare_cells(text), (0, ""))[1]):
+            return _read_bare(path, text, bare)
         return _read_delimited(path, text, names, quoted)
+    except MemoryError:
+        raise TableError(f"{path}: too large for the memory that is free") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TableError(f"{path}: line {line} is not UTF-8 text; save it as CSV UTF-8") from None
@@ -76,18 +83,38 @@ def _unfenced(path: Path, text: str) -> str:
 
 
 def _read_parquet(path: Path) -> Table:
-    from pyarrow.parquet import ParquetFile
+    from pyarrow.parquet import ParquetFile, read_schema
 
     with path.open("rb") as file:
-        source = ParquetFile(file)
-        flat = [field.name for field in source.schema_arrow if _is_flat(field.type)]
-        return _from_arrow(path, source.read(flat, use_threads=False))
+        flat = [field.name for field in read_schema(file) if _is_flat(field.type)]
+        source = ParquetFile(file, read_dictionary=flat)  # repeated text is counted, then spelt out
+        groups = map(source.metadata.row_group, range(source.num_row_groups))
+        require_shape(path, rows := source.metadata.num_rows, len(flat))
+        require_bytes(path, sum(g.total_byte_size for g in groups), packed=True)
+        table = source.read(flat, use_threads=False)
+    texts = (c for column in table.columns for c in column.chunks if pa.types.is_dictionary(c.type))
+    lengths = (pc.binary_length(pc.cast(c.dictionary, pa.string())).take(c.indices) for c in texts)
+    require_bytes(
+        path, rows * len(flat) + sum(pc.sum(n).as_py() or 0 for n in lengths), packed=True
+    )
+    return _from_arrow(path, table)
 
 
-def _read_json_lines(path: Path, file: io.BufferedIOBase) -> Table:
+def _read_bare(path: Path, text: str, name: str) -> Table:
+    cells = dict(_bare_cells(text))
+    return Table(path, {name: pa.array(cells.values(), pa.string())}, np.array(list(cells)))
+
+
+def _bare_cells(text: str) -> Iterator[tuple[int, str]]:
+    """With their line numbers. Spaces and commas are part of a line's one cell."""
+    lines = enumerate((line[1].strip() for line in _lines(text)), 1)
+    return ((number, line.strip('"')) for number, line in lines if line and line[0] != "#")
+
+
+def _read_json_lines(path: Path, texts: Iterable[bytes]) -> Table:
     """Block by block, so that nested values, such as each window's score, are never all held."""
     blocks = []
-    while data := file.read(JSON_BLOCK_BYTES) + file.readline():
+    for data in texts:
         if not (block := data.removeprefix(BOM_UTF8).strip()):
             continue
         try:
@@ -96,6 +123,7 @@ def _read_json_lines(path: Path, file: io.BufferedIOBase) -> Table:
             raise TableError(f"{path}: not one JSON record a line: {error}") from None
         # Left to itself, Arrow would turn an id such as 2024-01-31 into a timestamp.
         names = [name for name in first if isinstance(first[name], str)]
+        require_shape(path, 1, len(first))
         records = pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
@@ -121,8 +149,6 @@ def _from_arrow(path: Path, source: Any) -> Table:
 
 
 def _read_delimited(path: Path, text: str, names: Collection[str], quoted: bool) -> Table:
-    if "\0" in text:
-        raise TableError(f"{path}: holds NUL characters, so is not UTF-8 text; save as CSV UTF-8")
     head = [line[1] for line in islice(_lines(text), LINES_SEARCHED_FOR_HEADER)]
     header_line, separator = _find_header(head, names)
     has_header = header_line is not None
@@ -136,7 +162,7 @@ def _read_delimited(path: Path, text: str, names: Collection[str], quoted: bool)
     else:
         rows, lines = _split(path, text, separator, skipped, has_quotes)
         columns, lines = _gather(path, rows, lines, has_header)
-    if separator == "," and "'" in text:
+    if quoted and separator in ",\t" and "'" in text:
         columns = [pc.replace_substring_regex(c, f"^'({FORMULA_START})", r"\1") for c in columns]
     titles = [str(number + 1) for number in range(len(columns))]
     if has_header:
@@ -189,6 +215,8 @@ def _split_regular(text: str, separator: str, has_header: bool) -> list[Texts] |
     if first is None or (separator == " " and "\t" in text):
         return None
     names = list(map(str, range(first[1].count(separator) + 1)))
+    if len(names) > MOST_COLUMNS:
+        return None
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
@@ -251,6 +279,7 @@ def _gather(
     starts, lines = offsets[:-1][kept], lines[kept]
     widths = filled[bounds[1:][kept] - 1] + 1 - starts  # up to the last cell that is not empty
     width = int(widths[0] if has_header else np.median(widths))
+    require_shape(path, len(lines), width)
     if (ragged := widths > width if has_header else widths != width).any():
         row = ragged.argmax()
         raise TableError(

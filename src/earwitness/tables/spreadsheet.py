@@ -14,9 +14,9 @@ QUOTED = r'[",;\t\r\n]'
 _NEEDS_QUOTES = re.compile(QUOTED)
 
 
-def csv_line(values: Iterable[object]) -> str:
+def csv_line(values: Iterable[object], separator: str = ",") -> str:
     """One row, with its line end. None is an empty cell; a would-be formula gets an apostrophe."""
-    return ",".join(map(csv_cell, values)) + "\n"
+    return separator.join(map(csv_cell, values)) + "\n"
 
 
 def write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
