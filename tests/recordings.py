@@ -1,10 +1,14 @@
 """Audio for tests: the shipped samples, and files of any format made from them."""
 
 import functools
+import io
+import shutil
+import subprocess
 from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 
 import earwitness
 from earwitness.audio.decoding import read_waveform
@@ -43,3 +47,27 @@ def write(path, waveform, codec="pcm_s16le", rate=RATE, form=None, video=False):
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path
+
+
+def _made_by(program, *arguments):
+    """Gives the last argument, which is the file to write."""
+    if not shutil.which(program):
+        pytest.skip(f"needs {program} on PATH")
+    subprocess.run([program, *map(str, arguments)], check=True, capture_output=True)
+    return arguments[-1]
+
+
+ffmpeg, sox = functools.partial(_made_by, "ffmpeg", "-y"), functools.partial(_made_by, "sox", "-D")
+
+
+class Trickle(io.RawIOBase):
+    """Cannot seek, and gives few bytes at a time."""
+
+    def __init__(self, data, most=500, failure=None):
+        self.data, self.most, self.failure = io.BytesIO(data), most, failure
+
+    def readinto(self, buffer):
+        count = self.data.readinto(memoryview(buffer)[: self.most])
+        if not count and self.failure:
+            raise self.failure
+        return count

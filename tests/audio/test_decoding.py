@@ -129,7 +129,7 @@ def test_samples_that_are_not_numbers_are_damage():
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "No such file"), (b"", "empty"), (b"some text\n", "Invalid data")]
+    ("content", "cause"), [(None, "No such file"), (b"", "empty"), (b"some text\n", "it is text")]
 )
 def test_errors_name_the_file_and_the_cause(tmp_path, content, cause):
     if content is not None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from recordings import RATE, speech, tone, write
+from recordings import RATE, Trickle, speech, tone, write
 
 from earwitness.audio.decoding import Chunks, Recording, read_waveform
 from earwitness.audio.windows import Windowing, windows
@@ -26,19 +26,6 @@ STREAMED = {
     "a.aac": ("aac", 16_000),
 }
 SPOOLED = {"a.m4a": ("aac", 16_000), "a.aiff": ("pcm_s16be", 16_000)}
-
-
-class Trickle(io.RawIOBase):
-    """Cannot seek, and gives few bytes at a time."""
-
-    def __init__(self, data, most=500, failure=None):
-        self.data, self.most, self.failure = io.BytesIO(data), most, failure
-
-    def readinto(self, buffer):
-        count = self.data.readinto(memoryview(buffer)[: self.most])
-        if not count and self.failure:
-            raise self.failure
-        return count
 
 
 def decoded(source):

@@ -1,7 +1,6 @@
 """Scores arrive with the audio, and end on the whole file's record."""
 
 import contextlib
-import dataclasses
 import gc
 import io
 import json
@@ -188,7 +187,9 @@ def test_stdout_has_one_record_unless_live_is_asked_for(piped, model, wav):
     expected, run = model.detect(wav), piped(wav.read_bytes(), "--format", "jsonl")
     assert run.status == 0 and unnamed(json.loads(run.out)) == unnamed(expected)
     shown = [list(map(float, line.split()[2::2])) for line in run.err.splitlines()]
-    np.testing.assert_allclose(shown, list(map(dataclasses.astuple, expected.windows)), atol=0.006)
+    np.testing.assert_allclose(
+        shown, [(w.start, w.end, w.score) for w in expected.windows], atol=0.006
+    )
 
     live = piped(wav.read_bytes(), HUMAN, "--live")
     lines, count = list(map(json.loads, live.out.splitlines())), len(expected.windows)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from recordings import HUMAN, RATE, SYNTHETIC, speech
+from recordings import HUMAN, RATE, SYNTHETIC, speech, write
 
 import earwitness
 from earwitness.audio.decoding import Recording
@@ -44,7 +44,7 @@ def test_two_halves_of_one_reading_are_the_same_speaker(default):
 
 
 def test_a_synthetic_voice_is_spoof_however_well_it_matches(default):
-    record = default.verify(SYNTHETIC, SYNTHETIC)
+    record = default.verify((speech(SYNTHETIC)[:50_000], RATE), SYNTHETIC)
     assert record.speaker_score > 0 > record.score and record.verdict == "spoof"
     assert record.bonafide_score == default.detect(SYNTHETIC).score
     assert joint_verdict("accept", "uncertain") == "uncertain"
@@ -60,8 +60,8 @@ def test_less_speech_is_weaker_evidence(default):
 
 
 def test_a_trial_list_reads_each_file_once_in_one_pass(cli, trials, tmp_path, monkeypatch):
-    opened, passes, read, build = [], [], Recording.__iter__, model.open_pass
-    monkeypatch.setattr(Recording, "__iter__", lambda r: opened.append(r.source) or read(r))
+    opened, passes, read, build = [], [], Recording.tracks, model.open_pass
+    monkeypatch.setattr(Recording, "tracks", lambda r: opened.append(r.source) or read(r))
     monkeypatch.setattr(model, "open_pass", lambda *a: passes.append(1) or build(*a))
     path, root = trials
     assert cli("verify", "--trials", path, "--root", root, "-o", tmp_path / "s.csv").status == 0
@@ -94,7 +94,8 @@ def test_embeddings_of_another_head_are_refused(default, tmp_path):
 
 
 def test_a_missing_file_spoils_only_its_trials(cli, tmp_path):
-    (tmp_path / "t.txt").write_text(f"gone.wav {HUMAN}\n{HUMAN} {HUMAN}\n{HUMAN} gone.wav\n")
+    write(tmp_path / "part.wav", speech()[:50_000])
+    (tmp_path / "t.txt").write_text(f"gone.wav {HUMAN}\npart.wav {HUMAN}\n{HUMAN} gone.wav\n")
     run = cli("verify", "--trials", tmp_path / "t.txt")
     assert [r["verdict"] for r in records(run)] == ["error", "same_speaker", "error"]
     assert run.status == 1 and run.err.count("gone.wav") == 1
@@ -118,11 +119,12 @@ def test_an_onnx_model_decides_only_once_calibrated(cli, trials, tmp_path):
     (path, root), graph = trials, wespeaker_graph(tmp_path / "w.onnx")
     run = cli("verify", "--trials", path, "--root", root, "--model", graph, "-o", tmp_path / "s")
     assert run.status == 0 and "not calibrated" in run.err
-    assert earwitness.load(graph).verify(HUMAN, HUMAN).verdict == "uncertain"
+    part = speech()[:90_000], RATE
+    assert earwitness.load(graph).verify(part, HUMAN).verdict == "uncertain"
     run = cli("calibrate", tmp_path / "s", "--key", path, "--model", graph, "-o", tmp_path / "m")
     assert run.status == 0
     calibrated = earwitness.load(tmp_path / "m")
-    known = earwitness.load(graph).embed(HUMAN)
+    known = earwitness.load(graph).embed(part)
     assert calibrated.verify(known, HUMAN).speaker_score > 0
     assert calibrated.verify(SYNTHETIC, SYNTHETIC).verdict == "spoof"
 

@@ -1,10 +1,10 @@
 """A stream that can be read only once, as the decoder needs it."""
 
 import os
-import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 TAIL_BYTES = 65_307  # the longest Ogg page
 
@@ -22,33 +22,23 @@ class Pipe:
     So FFmpeg can look at the start, and the choice between `stream` and `spool` can follow.
     """
 
-    def __init__(self, file: IO[bytes], head: IO[bytes]) -> None:
+    def __init__(self, pieces: Iterable[bytes], head: IO[bytes]) -> None:
         self.head, self.tail, self.size = head, b"", 0
-        self._file, self._copies = file, True
-        self._read: Any = getattr(file, "read1", file.read)
+        self._pieces, self._unread, self._copies = iter(pieces), memoryview(b""), True
         self._failure: BaseException | None = None
-        self._peeked = b""
-
-    def peek(self, size: int) -> bytes:
-        """The first bytes, which `read` will still give."""
-        start = b""
-        while len(start) < size and (more := self.read(size - len(start))):
-            start += more
-        self._peeked = start
-        return start
 
     def read(self, size: int) -> bytes:
-        if self._peeked:
-            data, self._peeked = self._peeked[:size], self._peeked[size:]
-            return data
         try:
-            data = b"" if self._failure else bytes(self._read(size))
-            if self._copies:
-                self.head.write(data)
+            if not self._unread and not self._failure:
+                piece = next(self._pieces, b"")
+                if self._copies:
+                    self.head.write(piece)
+                self.tail, self.size = (self.tail + piece)[-TAIL_BYTES:], self.size + len(piece)
+                self._unread = memoryview(piece)
         except BaseException as failure:  # FFmpeg is the caller, and would swallow Ctrl-C
-            self._failure, data = failure, b""
-        self.tail, self.size = (self.tail + data)[-TAIL_BYTES:], self.size + len(data)
-        return data
+            self._failure = failure
+        data, self._unread = self._unread[:size], self._unread[size:]
+        return bytes(data)
 
     def check(self) -> None:
         """Raise what ended the reading, if it was not the stream's end."""
@@ -61,5 +51,6 @@ class Pipe:
     def spool(self) -> IO[bytes]:
         """All of the stream, in a file."""
         self.check()
-        shutil.copyfileobj(self._file, self.head)
+        for piece in self._pieces:
+            self.head.write(piece)
         return self.head

@@ -8,13 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from earwitness.audio.speech import FRAME_SAMPLES, speech_frames
+from earwitness.audio.speech import FRAME_SAMPLES, shouted_frames, speech_frames
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.settings import Settings
 
 SHORTEST_SAMPLES = SAMPLE_RATE * 6 // 10
 PAUSE_SAMPLES = SAMPLE_RATE * 3 // 2
 PEAK = 0.5
+HEARD_AGAIN_SAMPLES = SAMPLE_RATE * 30
 
 
 class Windowing(Settings):
@@ -41,13 +42,31 @@ class Window:
 def windows(blocks: Iterable[Waveform], windowing: Windowing) -> Iterator[Window]:
     match windowing.mode:
         case "speech":
-            return (_levelled(w) for w in _once(speech_frames(blocks), windowing.samples))
+            return map(_levelled, _of_speech(blocks, windowing.samples))
         case "whole":
             return _once(_frames(blocks), windowing.samples)
         case "sliding":
             return _sliding(blocks, windowing.samples, windowing.hop)
         case "start" | "centre":
             return _crop(blocks, windowing.samples, centred=windowing.mode == "centre")
+
+
+def _of_speech(blocks: Iterable[Waveform], size: int) -> Iterator[Window]:
+    """If no speech is found at all, the opening is searched again, for shouting."""
+    opening, room = [np.zeros(0, np.float32)], HEARD_AGAIN_SAMPLES
+
+    def kept(block: Waveform) -> Waveform:
+        nonlocal room
+        if opening and room:
+            opening.append(block[:room])
+            room -= len(opening[-1])
+        return block
+
+    for window in _once(speech_frames(map(kept, blocks)), size):
+        opening.clear()
+        yield window
+    if opening:
+        yield from _once(shouted_frames(np.concatenate(opening)), size)
 
 
 def _levelled(window: Window) -> Window:

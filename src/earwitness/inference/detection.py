@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from earwitness.inference.engine import Analysis
 from earwitness.models.config import DetectorConfig
 from earwitness.models.detector_scores import combined, recording_score, window_scores
+from earwitness.models.readings import Readings
 from earwitness.runtime.passes import member_name
 
 Verdict = Literal["bonafide", "spoof", "uncertain", "no_speech", "error"]
@@ -21,6 +22,7 @@ class WindowScore:
     start: float
     end: float
     score: float
+    track: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,7 @@ class Detection:
     """The chance of a fake, before listening, that `spoof_probability` assumes."""
     seconds: float
     speech_seconds: float = 0
-    """How much of the recording the windows hold."""
+    """How much of the recording, or of its `track`, the windows hold."""
     truncated: bool = False
     """The file ends early, and was scored as far as it goes."""
     damaged_packets: int = 0
@@ -46,6 +48,12 @@ class Detection:
     model: str
     windows: tuple[WindowScore, ...] = ()
     error: str | None = None
+    track: int | None = None
+    """The audio track that `score` is of, from 1: the chosen one, or else the least human."""
+    tracks: int = 0
+    """How many audio tracks the file has."""
+    unheard: str | None = None
+    """What the file holds that could not be heard. The verdict is then never `bonafide`."""
 
 
 def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: float) -> Detection:
@@ -60,36 +68,58 @@ def detection(analysis: Analysis, detector: DetectorConfig, model: str, prior: f
         damaged_packets=analysis.damaged_packets,
         model=model,
         error=analysis.error,
+        tracks=analysis.tracks,
+        unheard=analysis.unheard,
     )
-    members = {member_name(n): member for n, member in enumerate(detector.members)}
-    if analysis.error or not members.keys() <= analysis.readings.keys():
+    names = [member_name(n) for n in range(len(detector.members))]
+    if analysis.error or not set(names) <= analysis.readings.keys():
         return unscored
-
-    # The timeline is that of the member with the most windows; the others are read off at them.
-    finest = max(members, key=lambda name: len(analysis.spans[name]))
-    spans, readings = analysis.spans[finest], [analysis.readings[name] for name in members]
-    timelines = [
-        np.interp(
-            spans.mean(1),
-            analysis.spans[name].mean(1),
-            window_scores(member, found.outputs, found.quality.astype(np.float64)),
-        )
-        for (name, member), found in zip(members.items(), readings, strict=True)
-    ]
-    score = recording_score(detector, readings)
-    log_odds = math.log(prior / (1 - prior)) - score
+    numbers = set.intersection(*(set(analysis.spans[name][:, 2].tolist()) for name in names))
+    tracks = [_scored(analysis, detector, names, int(number)) for number in sorted(numbers)]
+    if not tracks:
+        return unscored
+    worst = min(tracks, key=lambda track: track.score)
+    verdict = VERDICTS[detector.calibration.decide(worst.score)]
+    log_odds = math.log(prior / (1 - prior)) - worst.score
     return replace(
         unscored,
-        verdict=VERDICTS[detector.calibration.decide(score)],
-        score=round(score, DECIMALS),
+        verdict="uncertain" if verdict == "bonafide" and analysis.unheard else verdict,
+        score=round(worst.score, DECIMALS),
         spoof_probability=round((1 + math.tanh(log_odds / 2)) / 2, DECIMALS),
-        speech_seconds=round(
-            min(float(analysis.readings[finest].seconds.sum()), analysis.seconds), 3
-        ),
-        windows=tuple(
-            WindowScore(round(start, 3), round(end, 3), round(value, DECIMALS))
-            for (start, end), value in zip(
-                spans.tolist(), combined(detector, timelines).tolist(), strict=True
-            )
-        ),
+        speech_seconds=round(min(worst.speech_seconds, analysis.seconds), 3),
+        windows=tuple(window for track in tracks for window in track.windows),
+        track=worst.windows[0].track,
+    )
+
+
+class _TrackScore(NamedTuple):
+    score: float
+    speech_seconds: float
+    windows: list[WindowScore]
+
+
+def _scored(
+    analysis: Analysis, detector: DetectorConfig, names: list[str], track: int
+) -> _TrackScore:
+    """A track alone, so that a long human one cannot outweigh a fake beside it."""
+    spans, readings = [], []
+    for name in names:
+        own, found = analysis.spans[name][:, 2] == track, analysis.readings[name]
+        spans.append(analysis.spans[name][own, :2])
+        readings.append(Readings(found.outputs[own], found.quality[own]))
+    # The timeline is that of the member with the most windows; the others are read off at them.
+    finest = max(range(len(names)), key=lambda n: len(spans[n]))
+    timelines = [
+        np.interp(
+            spans[finest].mean(1),
+            times.mean(1),
+            window_scores(member, found.outputs, found.quality.astype(np.float64)),
+        )
+        for member, times, found in zip(detector.members, spans, readings, strict=True)
+    ]
+    scores = zip(spans[finest].tolist(), combined(detector, timelines).tolist(), strict=True)
+    return _TrackScore(
+        recording_score(detector, readings),
+        float(readings[finest].seconds.sum()),
+        [WindowScore(round(a, 3), round(b, 3), round(s, DECIMALS), track) for (a, b), s in scores],
     )

@@ -67,6 +67,21 @@ def holds_embeddings(source: object) -> bool:
     return start.startswith(ZIP_MAGIC) or start[4:] == b'\0\0\0\0{"'
 
 
+def are_embeddings(path: Path) -> bool:
+    """Whether `write_embeddings` wrote it, and not some other program in the same format."""
+    if zipfile.is_zipfile(path):
+        with np.load(path) as archive:
+            return set(archive) == {
+                "embeddings",
+                "speech_seconds",
+                "format",
+                "head",
+                "ids",
+                "paths",
+            }
+    return bool(read_embeddings(path))
+
+
 def read_embeddings(path: str | os.PathLike[str]) -> list[Embedding]:
     try:
         if zipfile.is_zipfile(path):

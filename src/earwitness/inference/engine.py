@@ -11,15 +11,16 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from earwitness.audio.decoding import Recording
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError
 from earwitness.inference.inputs import Input, rereadable_input
+from earwitness.inference.outline import MOST_BLOCKS, step_energies
 from earwitness.models.readings import Readings
 from earwitness.runtime.passes import Pass, WindowResult
 
-Span: TypeAlias = tuple[float, float]
+Span: TypeAlias = tuple[float, float, int]
+"""A window's start and end in seconds, and its track."""
 
 
 @dataclass
@@ -31,8 +32,12 @@ class Analysis:
     seconds: float = 0
     truncated: bool = False
     damaged_packets: int = 0
+    tracks: int = 0
+    unheard: str | None = None
+    digest: str = ""
+    energies: list[np.ndarray] = field(default_factory=list)  # for an `Outline`
     readings: dict[str, Readings] = field(default_factory=dict)
-    spans: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # [windows, 2], seconds
+    spans: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # [windows, Span]
 
 
 def analyse(
@@ -63,23 +68,33 @@ def read(
     """The input's windows. What decoding finds goes into `analysis`; `stop` cuts it short."""
     if analysis.error:
         return
-    recording = Recording(analysis.input.source, analysis.input.channel)
+    recording = analysis.input.recording()
 
-    def blocks() -> Iterator[Waveform]:
-        for block in recording:
+    def stopped() -> bool:
+        return bool(stop and stop.is_set())
+
+    def watched(blocks: Iterable[Waveform]) -> Iterator[Waveform]:
+        for block in blocks:
             if heard:
                 heard(len(block) / SAMPLE_RATE)
+            if len(analysis.energies) < MOST_BLOCKS:
+                analysis.energies.append(step_energies(block))
             yield block
-            if stop and stop.is_set():
+            if stopped():
                 return
 
     try:
-        for window in windows(blocks(), windowing):
-            yield (window.start, window.end), window.samples
+        for track in recording.tracks():
+            for window in windows(watched(track.blocks), windowing):
+                start, end = map(track.clock.shown, (window.start, window.end))
+                yield (start, end, track.number), window.samples
+            if stopped():
+                break
     except AudioError as error:
         analysis.error = str(error)
     analysis.seconds, analysis.truncated = recording.seconds, recording.truncated
-    analysis.damaged_packets = recording.damaged_packets
+    analysis.damaged_packets, analysis.unheard = recording.damaged_packets, recording.unheard
+    analysis.tracks, analysis.digest = recording.unpacker.tracks, recording.digest.hexdigest()
 
 
 def gather(analysis: Analysis, results: Sequence[tuple[Span, WindowResult]]) -> Analysis:

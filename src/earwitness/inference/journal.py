@@ -5,12 +5,15 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from earwitness.audio.decoding import ArchiveMember
-from earwitness.files import naming
+from earwitness.errors import UsageError
+from earwitness.files import checksum, holds_data, naming
 from earwitness.inference.detection import Detection, WindowScore
 from earwitness.inference.inputs import Input
 
@@ -19,7 +22,7 @@ SUFFIX = ".earwitness-resume"
 
 
 class Journal:
-    """Call `pending`, pass the detections of what it gives to `keep`, and read `records`.
+    """While it is `held`: call `pending`, `keep` the detections of those, and read `records`.
 
     Each line is a key and a record. The key covers `settings` and the file's name, size and
     times, so a record of another model, other options or a changed file is never found.
@@ -29,6 +32,25 @@ class Journal:
         self.path, self._settings = Path(f"{output.resolve()}{SUFFIX}"), settings
         self._keys: list[str | None] = []
         self._found: list[int | Detection | None] = []  # an offset, or what is not to be kept
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps any other job from this journal, and so from its output."""
+        lock = self.path.with_name(f".{checksum(os.fsencode(self.path.name))}.earwitness-lock")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            taken = FileLock(lock).acquire(timeout=0)
+        except Timeout:
+            output = str(self.path).removesuffix(SUFFIX)
+            raise UsageError(f"{output}: another job is writing this; choose another -o") from None
+        with taken:
+            try:
+                yield
+            finally:
+                if not holds_data(self.path):
+                    self.discard()
+                with suppress(OSError):  # Windows removes it when it is let go
+                    lock.unlink()
 
     def pending(self, items: Sequence[Input]) -> list[Input]:
         """Those of `items` that have no record yet."""
@@ -49,7 +71,6 @@ class Journal:
     def keep(self, records: Iterable[Detection]) -> None:
         """Errors are not written down, so a later job tries those files again."""
         places = [place for place, found in enumerate(self._found) if found is None]
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         first = list(islice(records := iter(records), 1))  # a job that cannot start leaves no file
         with naming(self.path), self.path.open("ab") as file:
             for place, record in zip(places, chain(first, records), strict=True):
@@ -85,4 +106,4 @@ class Journal:
         # The change time also moves when a copy keeps the modification time.
         state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
         parts = self._settings, Path(source).resolve(), member, item.path, item.id, item.channel
-        return hashlib.sha256(ascii([*parts, state]).encode()).hexdigest()[:32]
+        return hashlib.sha256(ascii([*parts, item.options, state]).encode()).hexdigest()[:32]

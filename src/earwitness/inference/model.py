@@ -5,22 +5,22 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
-import numpy as np
-
-from earwitness.audio.decoding import Source, name_of
+from earwitness.audio.decoding import ReadOptions, Source, name_of
 from earwitness.errors import AudioError, ModelError, UsageError
 from earwitness.extras import needing
 from earwitness.hardware import device_name
 from earwitness.inference.detection import Detection, detection
 from earwitness.inference.embeddings import Embedding, holds_embeddings, read_embeddings
 from earwitness.inference.engine import Analysis, analyse
-from earwitness.inference.inputs import Input, by_channel, expand, single
+from earwitness.inference.inputs import Channels, Input, by_channel, expand, single
 from earwitness.inference.live import Listener, OnWindow, Stream
-from earwitness.inference.verification import Side, Verification, pooled, verifications
+from earwitness.inference.outline import Outline
+from earwitness.inference.verification import Side, Verification, paired, verifications
 from earwitness.models.config import DetectorConfig, SpeakerConfig
 from earwitness.models.folder import StoredModel, read_model
 from earwitness.models.linear_heads import is_linear
@@ -34,7 +34,7 @@ from earwitness.tables.vocabulary import KNOWN_SEPARATOR
 
 EVEN_ODDS = 0.5
 COHORT = f"{SPEAKER}.cohort"
-Known: TypeAlias = Source | Embedding
+Known: TypeAlias = Source | Input | Embedding
 Heard: TypeAlias = Callable[[float], None] | None
 
 
@@ -68,15 +68,18 @@ class Model:
         channel: int | None = None,
         prior: float = EVEN_ODDS,
         on_window: OnWindow | None = None,
+        **options: Unpack[ReadOptions],
     ) -> Detection:
         """Judge one recording. Raises `AudioError` if it cannot be read.
 
         `on_window` is given each window as soon as it is scored, in order, from another thread.
+        The `options` of every call are `track`, and for headerless audio `encoding` and `rate`.
         """
+        (item,) = by_channel([single(audio)], channel, **options)
         if on_window:
-            record = self.listener(prior).follow(replace(single(audio), channel=channel), on_window)
+            record = self.listener(prior).follow(item, on_window)
         else:
-            (record,) = self.detect_many([single(audio)], channel=channel, prior=prior)
+            (record,) = self.detect_many([item], prior=prior)
         _raise_if(record.error)
         return record
 
@@ -95,34 +98,49 @@ class Model:
         self,
         inputs: Iterable[Source | Input],
         *,
-        channel: int | Literal["each"] | None = None,
+        channel: Channels = None,
         prior: float = EVEN_ODDS,
         heard: Heard = None,
+        **options: Unpack[ReadOptions],
     ) -> Iterator[Detection]:
         """Judge recordings, folders and manifests, in order. An unreadable one gets `error`."""
         judge, passes = self._detection(prior), self._passes(_members(self.detector))
-        return (judge(a) for a in analyse(passes, by_channel(expand(inputs), channel), heard))
+        items = by_channel(expand(inputs), channel, **options)
+        return (judge(analysis) for analysis in analyse(passes, items, heard))
 
-    def embed(self, audio: Source, *, channel: int | None = None) -> Embedding:
+    def embed(
+        self, audio: Source, *, channel: int | None = None, **options: Unpack[ReadOptions]
+    ) -> Embedding:
         """The voice in one recording. Raises `AudioError` if it cannot be read."""
-        (record,) = self.embed_many([single(audio)], channel=channel)
+        (record,) = self.embed_many([single(audio)], channel=channel, **options)
         _raise_if(record.error)
         return record
 
     def embed_many(
-        self, inputs: Iterable[Source | Input], *, channel: int | None = None, heard: Heard = None
+        self,
+        inputs: Iterable[Source | Input],
+        *,
+        channel: int | None = None,
+        heard: Heard = None,
+        **options: Unpack[ReadOptions],
     ) -> Iterator[Embedding]:
-        analyses = analyse(self._passes({SPEAKER}), by_channel(expand(inputs), channel), heard)
-        return map(self._embedding, analyses)
+        items = by_channel(expand(inputs), channel, **options)
+        return map(self._embedding, analyse(self._passes({SPEAKER}), items, heard))
 
     def verify(
-        self, known: Known | Sequence[Known], questioned: Source, *, channel: int | None = None
+        self,
+        known: Known | Sequence[Known],
+        questioned: Source,
+        *,
+        channel: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> Verification:
         """`known` is all one person: recordings, folders, embeddings or files of them.
 
-        `channel` is that of the questioned recording. Raises `AudioError` for unreadable audio.
+        `channel` and `options` are for the questioned recording. Raises `AudioError` for
+        unreadable audio.
         """
-        (record,) = self.verify_many(known, [single(questioned)], channel=channel)
+        (record,) = self.verify_many(known, [single(questioned)], channel=channel, **options)
         _raise_if(record.error)
         return record
 
@@ -131,49 +149,68 @@ class Model:
         known: Known | Sequence[Known],
         questioned: Iterable[Source | Input],
         *,
-        channel: int | Literal["each"] | None = None,
+        channel: Channels = None,
         heard: Heard = None,
+        **options: Unpack[ReadOptions],
     ) -> Iterator[Verification]:
         """One known person against recordings, folders and manifests, in order."""
         given = _as_list(known)
         saved = [one for source in given for one in self._saved(source)]
         audio = [s for s in given if not isinstance(s, Embedding) and not holds_embeddings(s)]
         enrolled = list(expand(audio))
-        sides = self._sides([*enrolled, *by_channel(expand(questioned), channel)], heard)
-        name = KNOWN_SEPARATOR.join(map(_name, given))
-        voice = pooled(name, saved + [side.embedding for side in sides[: len(enrolled)]])
-        sides = [Side(name, voice), *sides[len(enrolled) :]]
-        return self._judge(sides, [(0, n) for n in range(1, len(sides))])
+        asked = by_channel(expand(questioned), channel, **options)
+        sides = self._sides(chain(enrolled, asked), heard)
+        name, count = KNOWN_SEPARATOR.join(map(_name, given)), len(enrolled)
+        trials = [(name, n) for n in range(len(sides) - count)]
+        return self._judge({name: saved + sides[:count]}, sides[count:], trials)
 
     def verify_trials(
-        self, trials: str | Path, *, root: str | Path | None = None, heard: Heard = None
+        self,
+        trials: str | Path,
+        *,
+        root: str | Path | None = None,
+        channel: Channels = None,
+        heard: Heard = None,
+        **options: Unpack[ReadOptions],
     ) -> Iterator[Verification]:
         """Each trial of a list, in order, with every file encoded once.
 
         Paths are relative to `root`, or to the list. A known side may be a file of embeddings,
-        or several files joined by `;`.
+        or several files joined by `;`. `channel` and `options` are for the questioned files.
         """
         from earwitness.corpora.manifest import locate  # Arrow is slow to import
         from earwitness.corpora.trials import read_trials
 
         listed, folder = read_trials(trials), Path(trials).parent if root is None else Path(root)
-        asked = {name: locate(folder, name) for name in dict.fromkeys(listed.questioned)}
-        enrolled = {
-            name: [locate(folder, part) for part in name.split(KNOWN_SEPARATOR)]
-            for name in dict.fromkeys(listed.known)
-            if name not in asked
+        asked = {
+            name: list(by_channel([single(locate(folder, name))], channel, **options))
+            for name in dict.fromkeys(listed.questioned)
         }
-        voices = {place: self._saved(place) for places in enrolled.values() for place in places}
-        files = list(dict.fromkeys([*asked.values(), *(p for p in voices if not voices[p])]))
-        found = dict(zip(files, self._sides(list(map(single, files)), heard), strict=True))
-        voices |= {place: [side.embedding] for place, side in found.items()}
-        sides = [replace(found[place], name=name) for name, place in asked.items()] + [
-            Side(name, pooled(name, [one for place in places for one in voices[place]]))
+        enrolled = {
+            name: [
+                locate(folder, part)
+                for part in ([name] if name in asked else name.split(KNOWN_SEPARATOR))
+            ]
+            for name in dict.fromkeys(listed.known)
+        }
+        saved = {place: self._saved(place) for places in enrolled.values() for place in places}
+        audio = (single(place) for place in saved if not saved[place])
+        files = list(dict.fromkeys(chain(*asked.values(), audio)))
+        found = dict(zip(files, self._sides(files, heard), strict=True))
+        known = {
+            name: [side for place in places for side in saved[place] or [found[single(place)]]]
             for name, places in enrolled.items()
-        ]
-        number = {side.name: index for index, side in enumerate(sides)}
-        trial_names = zip(listed.known, listed.questioned, strict=True)
-        return self._judge(sides, [(number[a], number[b]) for a, b in trial_names])
+        }
+        numbers: dict[str, range] = {}
+        questioned: list[Side] = []
+        for name, items in asked.items():
+            numbers[name] = range(len(questioned), len(questioned) + len(items))
+            questioned += [
+                replace(found[item], name=_with_channel(name, item) if channel == "each" else name)
+                for item in items
+            ]
+        names = zip(listed.known, listed.questioned, strict=True)
+        return self._judge(known, questioned, ((a, n) for a, b in names for n in numbers[b]))
 
     def download(self) -> None:
         """Fetch, check and prepare now all that any call could need."""
@@ -221,7 +258,7 @@ class Model:
             error=analysis.error,
         )
 
-    def _saved(self, source: Known) -> list[Embedding]:
+    def _saved(self, source: Known) -> list[Side]:
         """The embeddings that `source` is or holds; none if it is audio."""
         found = [source] if isinstance(source, Embedding) else []
         if isinstance(source, str | os.PathLike) and holds_embeddings(source):
@@ -232,23 +269,29 @@ class Model:
                 f"head {others.pop()}, but {self.version} has head {self.stored.speaker_head}; "
                 "embed the recordings again with this model"
             )
-        return found
+        return [Side(one.path, one) for one in found]
 
-    def _sides(self, inputs: Sequence[Input], heard: Heard) -> list[Side]:
+    def _sides(self, inputs: Iterable[Input], heard: Heard) -> list[Side]:
         detector = self._whole.config.detector
         assert detector
         return [
             Side(
-                f"{a.input.path} (channel {a.input.channel})" if a.input.channel else a.input.path,
+                _with_channel(a.input.path, a.input),
                 self._embedding(a),
                 detection(a, detector, self.version, EVEN_ODDS),
+                Outline.of(a.digest, a.seconds, a.energies),
             )
             for a in analyse(self._passes({SPEAKER, *_members(detector)}), inputs, heard)
         ]
 
-    def _judge(self, sides: list[Side], pairs: list[tuple[int, int]]) -> Iterator[Verification]:
-        indices, cohort = np.array(pairs, np.intp).reshape(-1, 2), self.stored.tensors.get(COHORT)
-        return verifications(sides, indices, self.speaker, cohort, self.version)
+    def _judge(
+        self,
+        known: dict[str, list[Side]],
+        questioned: list[Side],
+        trials: Iterable[tuple[str, int]],
+    ) -> Iterator[Verification]:
+        (sides, pairs), cohort = paired(known, questioned, trials), self.stored.tensors.get(COHORT)
+        return verifications(sides, pairs, self.speaker, cohort, self.version)
 
 
 def load(
@@ -283,8 +326,12 @@ def _as_list(known: Known | Sequence[Known]) -> list[Known]:
     return list(given)
 
 
+def _with_channel(name: str, item: Input) -> str:
+    return f"{name} (channel {item.channel})" if item.channel else name
+
+
 def _name(known: Known) -> str:
-    return known.path if isinstance(known, Embedding) else name_of(known)
+    return known.path if isinstance(known, Embedding | Input) else name_of(known)
 
 
 def _raise_if(error: str | None) -> None:

@@ -1,15 +1,17 @@
 """A picture of each recording's window scores over its spectrogram."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from earwitness.audio.decoding import Recording, Source
+from earwitness.audio.decoding import Recording
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import UsageError
 from earwitness.files import write_figure
+from earwitness.inference.inputs import Input
 from earwitness.tables.text import figure_text
 
 if TYPE_CHECKING:
@@ -18,10 +20,15 @@ if TYPE_CHECKING:
 
 MOST_RECORDINGS = 8
 SUFFIXES = (".png", ".pdf", ".svg")
+DOTS_AN_INCH = 110
 COLUMNS = 1200
 FFT_SAMPLES = 512
 RANGE_DB = 75
 COLOURS = {"accept": "#1a7f4b", "uncertain": "#c98a00", "reject": "#c62828"}
+
+
+def size_inches(recordings: int) -> tuple[float, float]:
+    return 10, 3.2 * recordings
 
 
 def check(path: Path, recordings: int) -> None:
@@ -33,32 +40,34 @@ def check(path: Path, recordings: int) -> None:
 
 def draw(
     path: Path,
-    sources: Sequence[Source],
+    items: Sequence[Input],
     records: Sequence["Detection"],
     calibration: "Calibration",
 ) -> None:
     from matplotlib.figure import Figure
 
     check(path, len(records))
-    figure = Figure((10, 3.2 * len(records)), layout="constrained")
+    figure = Figure(size_inches(len(records)), layout="constrained")
     panels = figure.subfigures(len(records), squeeze=False)[:, 0]
-    for panel, source, record in zip(panels, sources, records, strict=True):
+    for panel, item, record in zip(panels, items, records, strict=True):
         scores, sound = panel.subplots(2, sharex=True, height_ratios=[2, 3])
         score = "" if record.score is None else f" ({record.score:+.1f})"
         name = figure_text(Path(record.path).name)
+        name += f", track {record.track}" if record.track and record.tracks > 1 else ""
         scores.set_title(f"{name}: {record.verdict}{score}", loc="left")
         _draw_scores(scores, record, calibration)
         if record.seconds and not record.error:
-            power = _spectrogram(Recording(source, record.channel), record.seconds)
+            track = replace(item, options=item.options | {"track": record.track})
+            power = _spectrogram(track.recording(), record.seconds)
             extent = 0, record.seconds, 0, SAMPLE_RATE / 2000
             shades = {"cmap": "magma", "vmin": power.max() - RANGE_DB}
             sound.imshow(power, origin="lower", aspect="auto", extent=extent, **shades)
         sound.set(xlabel="Seconds", ylabel="kHz")
-    write_figure(path, figure, 110)
+    write_figure(path, figure, DOTS_AN_INCH)
 
 
 def _draw_scores(axes: Any, record: "Detection", calibration: "Calibration") -> None:
-    windows = record.windows
+    windows = [window for window in record.windows if window.track == record.track]
     axes.bar(
         [window.start for window in windows],
         [window.score for window in windows],
@@ -90,4 +99,5 @@ def _spectrogram(recording: Recording, seconds: float) -> np.ndarray:
             start += hop
         used = min(start, len(pending))
         pending, start = pending[used:], start - used
+    columns += columns[:1] * (round(seconds * SAMPLE_RATE / hop) - len(columns))  # a short track
     return 20 * np.log10(np.abs(np.fft.rfft(np.hanning(FFT_SAMPLES) * columns)).T + 1e-7)

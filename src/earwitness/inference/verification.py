@@ -1,6 +1,7 @@
 """The record that `verify` gives: is it the same speaker, and is it a human at all?"""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,10 +11,14 @@ from numpy.typing import NDArray
 from earwitness.errors import ModelError
 from earwitness.inference.detection import DECIMALS, Detection
 from earwitness.inference.embeddings import Embedding
+from earwitness.inference.outline import Outline
 from earwitness.models.config import SpeakerConfig
 from earwitness.models.readings import unit
 from earwitness.models.speaker_scores import pair_scores
+from earwitness.tables.vocabulary import KNOWN_SEPARATOR, UNSCORED
 
+log = logging.getLogger("earwitness")
+SAME_COSINE = 0.999  # of one recording, embedded twice
 Verdict = Literal["same_speaker", "different_speaker", "spoof", "uncertain", "no_speech", "error"]
 
 
@@ -33,6 +38,10 @@ class Verification:
     """Of speech."""
     model: str
     error: str | None = None
+    left_out: str | None = None
+    """Known recordings that were not used, being the questioned one itself; joined by `;`."""
+    unheard: str | None = None
+    """What the questioned file holds that could not be heard. It is then never `same_speaker`."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,53 @@ class Side:
     name: str
     embedding: Embedding
     detection: Detection | None = None
+    outline: Outline | None = None
+    """None for a saved embedding."""
+    left_out: str | None = None
+    is_empty: bool = False
+    """Nothing but the questioned recording was known."""
+
+    def repeats(self, questioned: "Side") -> bool:
+        ours, theirs = self.embedding, questioned.embedding
+        if ours.vector is None or theirs.vector is None:
+            return False
+        if self.outline and questioned.outline:
+            return self.outline.matches(questioned.outline)
+        if ours.speech_seconds != theirs.speech_seconds or len(ours.vector) != len(theirs.vector):
+            return False
+        return float(ours.vector @ theirs.vector) > SAME_COSINE
+
+
+def paired(
+    known: Mapping[str, Sequence[Side]],
+    questioned: Sequence[Side],
+    trials: Iterable[tuple[str, int]],
+) -> tuple[list[Side], NDArray[np.intp]]:
+    """The sides, and two indices into them for each trial: a name and an index of `questioned`.
+
+    A voice always matches itself, so the questioned recording is no part of its known side.
+    """
+    sides, pairs = list(questioned), []
+    places: dict[tuple[str, tuple[int, ...]], int] = {}
+    for name, asked in trials:
+        parts = known[name]
+        same = tuple(n for n, part in enumerate(parts) if part.repeats(questioned[asked]))
+        if (name, same) not in places:
+            places[name, same] = len(sides)
+            sides.append(_without(name, parts, same))
+        pairs.append((places[name, same], asked))
+    if names := list(dict.fromkeys(side.left_out for side in sides if side.left_out)):
+        more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+        log.warning("%s%s: left out of the known side, being the questioned audio", names[0], more)
+    return sides, np.array(pairs, np.intp).reshape(-1, 2)
+
+
+def _without(name: str, parts: Sequence[Side], same: Sequence[int]) -> Side:
+    rest = [part.embedding for n, part in enumerate(parts) if n not in same]
+    voice = pooled(name, rest) if rest else Embedding(path=name, id=name, head="")
+    left_out = KNOWN_SEPARATOR.join(parts[n].embedding.path for n in same) or None
+    is_empty = bool(same) and voice.vector is None and not voice.error
+    return Side(name, voice, left_out=left_out, is_empty=is_empty)
 
 
 def pooled(name: str, embeddings: Sequence[Embedding]) -> Embedding:
@@ -87,6 +143,8 @@ def verifications(
     _require_one_size(voices)
     seconds = [voice.speech_seconds for voice in voices]
     speaker_scores = pair_scores(speaker, cohort, [v.vector for v in voices], seconds, pairs)
+    is_empty = np.array([side.is_empty for side in sides], bool)[pairs[:, 0]]
+    speaker_scores = np.where(is_empty, UNSCORED, speaker_scores)
     detected = [side.detection.score if side.detection else None for side in sides]
     bonafide_scores = np.array(detected, float)[pairs[:, 1]]
     # An impostor and a clone are taken to be equally likely.
@@ -100,7 +158,7 @@ def verifications(
         error = known.embedding.error or questioned.embedding.error
         verdict: Verdict = "error" if error else "no_speech"
         if score is not None:
-            decision = speaker.calibration.decide(speaker_score)
+            decision = "uncertain" if known.is_empty else speaker.calibration.decide(speaker_score)
             verdict = joint_verdict(decision, questioned.detection.verdict)
         yield Verification(
             known=known.name,
@@ -113,4 +171,6 @@ def verifications(
             questioned_seconds=questioned.embedding.speech_seconds,
             model=model,
             error=error,
+            left_out=known.left_out,
+            unheard=questioned.detection.unheard,
         )

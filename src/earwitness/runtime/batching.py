@@ -1,12 +1,14 @@
 """The one batching pipeline: recordings are read in threads while their windows are encoded."""
 
+import os
 import threading
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import takewhile
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.prefetching import prefetched
@@ -37,10 +39,16 @@ class Batcher(Generic[Result]):
         self._workers = cores if device == "cpu" else GPU_WORKERS
         self._readers = cores
         self._batch_samples = BATCH_SECONDS[device] * SAMPLE_RATE
-        self._pool = ThreadPoolExecutor(self._workers, initializer=start_thread)
+        self._start_thread = start_thread
+        self.start_afresh()
+        _batchers.add(self)
+
+    def start_afresh(self) -> None:
+        """A forked child has its parent's queue and locks, but none of the threads."""
+        self._pool = ThreadPoolExecutor(self._workers, initializer=self._start_thread)
         self._waiting: deque[tuple[Waveform, Future[Result]]] = deque()
         self._lock = threading.Lock()
-        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[device])
+        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[self._device])
 
     def submit(self, window: Waveform) -> Future[Result]:
         """Waits while the queue is full, which is what bounds memory."""
@@ -90,3 +98,13 @@ class Batcher(Generic[Result]):
             return
         for future, result in zip(futures, (r for group in results for r in group), strict=True):
             future.set_result(result)
+
+
+def _after_fork() -> None:
+    for batcher in _batchers:
+        batcher.start_afresh()
+
+
+_batchers: weakref.WeakSet[Batcher[Any]] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
