@@ -22,8 +22,8 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full and size limits"),
     pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning"),
 ]
-EVALUATE = "evaluate scores.csv --key test.csv"
-DETECT = "detect test.csv --model calibrated"
+EVALUATE = "evaluate scores.csv --key test.csv --overwrite"
+DETECT = "detect test.csv --model calibrated --overwrite"
 TRAIN = "train recipe.toml --train train.csv --dev dev.csv -o fused --overwrite"
 GRID, TRANSFER = "study grid.toml -o grid", "study transfer.toml -o transfer"
 CALIBRATE = "calibrate scores.csv --key test.csv --model calibrated"
@@ -32,17 +32,20 @@ FUSE = "fuse --dev scores.csv,scores.csv --key test.csv --method logistic"
 # Each file that the product writes, and a command that writes it.
 WRITES = [
     ("out.json", f"{EVALUATE} -o out.json"),
-    ("out.md", "compare scores.csv scores.csv --key test.csv --replicates 20 -o out.md"),
+    (
+        "out.md",
+        "compare scores.csv scores.csv --key test.csv --replicates 20 -o out.md --overwrite",
+    ),
     ("det.pdf", f"{EVALUATE} --plots . --plot-format pdf"),
-    ("out.csv", f"{FUSE} scores.csv scores.csv -o out.csv"),
+    ("out.csv", f"{FUSE} scores.csv scores.csv -o out.csv --overwrite"),
     ("fused/config.json", f"{FUSE} {MODELS} --save fused --overwrite"),
     ("fused/model.safetensors", f"{CALIBRATE} -o fused --overwrite"),
     ("wild-all.csv", "prepare folders wild -o ."),
     ("out.jsonl", f"{DETECT} -o out.jsonl"),
     ("out.zip", f"{DETECT} -o out.zip --format ara-df-track1"),
     ("*.earwitness-resume", f"{DETECT} -o out.jsonl"),
-    ("out.svg", "detect test0.wav --model calibrated --plot out.svg"),
-    ("out.csv", "verify voice0.wav voice1.wav --model calibrated -o out.csv"),
+    ("out.svg", "detect test0.wav --model calibrated --plot out.svg --overwrite"),
+    ("out.csv", "verify voice0.wav voice1.wav --model calibrated -o out.csv --overwrite"),
     ("embeddings.npz", "embed voice2.wav --model calibrated -o embeddings.npz"),
     ("embeddings.safetensors", "embed voice2.wav --model calibrated -o embeddings.safetensors"),
     ("features/*/*.features", TRAIN),

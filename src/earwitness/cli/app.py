@@ -1,5 +1,6 @@
 """The `earwitness` command: its subcommands, its log and its exit status."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -65,6 +66,8 @@ def main() -> None:
     log = logging.getLogger("earwitness")
     log.handlers = [StderrLog()]
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             app_for(sys.argv[1:])(prog_name="earwitness")
@@ -75,4 +78,7 @@ def main() -> None:
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         log.error("%s", explain(error))
+        sys.exit(1)
+    except MemoryError:
+        log.error("this needs more memory than is free")
         sys.exit(1)

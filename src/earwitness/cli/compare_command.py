@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from earwitness.cli import reports
+from earwitness.cli.overwriting import OverwriteOption, is_report, protect
 from earwitness.cli.tandem_options import asv_rates
 from earwitness.evaluation import comparison
 
@@ -36,11 +37,14 @@ def compare(
     asv_key: reports.AsvKeyOption = None,
     form: reports.FormOption = None,
     output: reports.OutputOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Test whether two systems differ, by a paired bootstrap."""
 
     first, second = reports.expand(a), reports.expand(b)
-    reports.protect(output, key, asv_scores, asv_key, *first, *second)
+    form = reports.report_form(form, output)
+    is_own = is_report(r'"metric": "\w+",\s+"a": ', "A")
+    protect(output, is_own, overwrite, [key, asv_scores, asv_key, *first, *second])
     result = comparison.compare(
         first,
         second,

@@ -6,11 +6,19 @@ from typing import Annotated
 
 import typer
 
-from earwitness.cli.options import DeviceOption, ModelOption, PrecisionOption, RayOption
+from earwitness.cli.options import (
+    DeviceOption,
+    EncodingOption,
+    ModelOption,
+    PrecisionOption,
+    RateOption,
+    RayOption,
+    TrackOption,
+)
+from earwitness.cli.overwriting import OverwriteOption, protect, require_format
 from earwitness.cli.records import Tally
-from earwitness.cli.reports import protect
-from earwitness.inference.embeddings import write_embeddings
-from earwitness.inference.inputs import expand
+from earwitness.inference.embeddings import are_embeddings, write_embeddings
+from earwitness.inference.inputs import by_channel, expand
 from earwitness.inference.jobs import Job
 from earwitness.tables.table import examples
 
@@ -20,9 +28,13 @@ def embed(
         list[str], typer.Argument(help="Audio or video files, folders, manifests, or - for stdin.")
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="A .safetensors or .npz file.")],
+    overwrite: OverwriteOption = False,
     channel: Annotated[
         int | None, typer.Option(min=1, help="Use one channel, from 1.  [default: mix]")
     ] = None,
+    track: TrackOption = None,
+    encoding: EncodingOption = None,
+    rate: RateOption = None,
     model: ModelOption = "default",
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
@@ -30,11 +42,13 @@ def embed(
 ) -> None:
     """Save a speaker embedding of each recording, for verify or your own code."""
 
-    log, items = logging.getLogger("earwitness"), list(expand(inputs))
-    protect(output, *map(Path, inputs), *(Path(item.path) for item in items))
+    log = logging.getLogger("earwitness")
+    require_format(output, (".safetensors", ".npz"))
+    items = list(by_channel(expand(inputs), channel, track=track, encoding=encoding, rate=rate))
+    protect(output, are_embeddings, overwrite, [*inputs, *(item.path for item in items)])
     job = Job(model, device=device, precision=precision, ray=ray)
     with Tally(len(items), output) as tally:
-        records = list(tally.watch(job.embed(items, channel=channel, heard=tally.heard)))
+        records = list(tally.watch(job.embed(items, heard=tally.heard)))
     if silent := [one.path for one in records if one.vector is None and not one.error]:
         log.warning(
             "%d had too little speech to embed: %s", len(silent), examples(silent, len(silent))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from earwitness.cli import reports
+from earwitness.cli.overwriting import OverwriteOption, is_figure, is_report, protect
 from earwitness.cli.tandem_options import asv_rates
 from earwitness.evaluation import report
 
@@ -39,10 +40,18 @@ def evaluate(
     plot_format: PlotForm = PlotForm.png,
     form: reports.FormOption = None,
     output: reports.OutputOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Measure scores against a key: EER, DCFs, Cllr and more."""
 
-    reports.protect(output, scores, key, asv_scores, asv_key)
+    form = reports.report_form(form, output)
+    is_own = is_report(r'"eer": [^{]*"score_column": ', "value")
+    protect(output, is_own, overwrite, [scores, key, asv_scores, asv_key])
+    if plots:
+        from earwitness.evaluation import plots as drawing  # Matplotlib is slow to import
+
+        for path in drawing.plot_paths(plots, plot_format):
+            protect(path, is_figure([drawing.SIZE_INCHES], drawing.DOTS_AN_INCH), overwrite)
     evaluation = report.evaluate(
         scores,
         key,
@@ -60,7 +69,5 @@ def evaluate(
     )
     reports.show(evaluation, form, output)
     if plots:
-        from earwitness.evaluation.plots import write_plots
-
         names = list(evaluation.counts)
-        write_plots(plots, evaluation.scores, evaluation.classes, names, plot_format)
+        drawing.write_plots(plots, evaluation.scores, evaluation.classes, names, plot_format)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from earwitness.cli import reports
+from earwitness.cli.overwriting import columns_of, protect, require_format
 from earwitness.errors import UsageError
 from earwitness.evaluation import fusing
 from earwitness.models.fusion import save_fusion
@@ -48,7 +49,10 @@ def fuse(
     false_reject: reports.FalseRejectOption = None,
     false_accept: reports.FalseAcceptOption = None,
     extrapolate: reports.ExtrapolateOption = False,
-    overwrite: reports.OverwriteOption = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace a model, or a file that fuse did not write."),
+    ] = False,
     form: reports.PrintedFormOption = reports.Form.table,
 ) -> None:
     """Fuse several systems' scores, or their models.
@@ -57,7 +61,8 @@ def fuse(
     """
 
     development = [path for files in dev or () for path in reports.expand(files)]
-    reports.protect(output, key, *(scores or ()), *development)
+    if output:
+        require_format(output, [".csv"])
     if output and not scores:
         raise UsageError("-o is for fused scores, and there are none; --save writes a model")
     if not save and (model or false_reject or false_accept):
@@ -73,6 +78,9 @@ def fuse(
         column=column,
         subset=subset,
     )
+    if output:
+        header, read = {*next(fused.rows()), "verdict"}, [key, *(scores or ()), *development]
+        protect(output, lambda path: {*columns_of(path), "verdict"} == header, overwrite, read)
     if save:
         rates = {"false_reject": false_reject, "false_accept": false_accept}
         save_fusion(fused, model or (), save, extrapolate=extrapolate, overwrite=overwrite, **rates)

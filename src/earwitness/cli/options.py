@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from earwitness.audio.waveform import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from earwitness.errors import UsageError
 
 Precision = StrEnum("Precision", ["auto", "float32", "bfloat16", "int8"])
@@ -26,6 +27,22 @@ ChannelOption = Annotated[
     str | None,
     typer.Option(
         metavar="N|each", help="Score one channel, from 1, or each apart.  [default: mix]"
+    ),
+]
+TrackOption = Annotated[
+    int | None, typer.Option(min=1, help="Hear one audio track, from 1.  [default: all]")
+]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Of audio with no header, such as mulaw, alaw or s16le.  [default: by suffix]",
+    ),
+]
+RateOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="HZ", min=LOWEST_RATE_HZ, max=HIGHEST_RATE_HZ, help="Of audio with no header."
     ),
 ]
 

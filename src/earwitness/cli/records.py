@@ -1,5 +1,6 @@
-"""Writes records as they come: JSON lines, CSV, or a command's own table."""
+"""Writes records as they come: JSON lines, CSV, TSV, Parquet, or a command's own table."""
 
+import io
 import json
 import logging
 import sys
@@ -8,23 +9,26 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Protocol, TextIO, TypeVar
+from typing import Any, TextIO
 
+from earwitness.cli.overwriting import Record, require_format
+from earwitness.corpora.submissions import BINARY_FORMATS
+from earwitness.errors import UsageError
 from earwitness.files import replacing
 from earwitness.progress import progress
 from earwitness.tables import csv_line
 
 log = logging.getLogger("earwitness")
+FORM_OF_SUFFIX = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".jsonl": "jsonl",
+    ".json": "jsonl",
+}
+SEPARATORS = {"csv": ",", "tsv": "\t"}
 FEWEST_COUNTED = 10  # progress through fewer files than this is shown in seconds of audio
 LONG_WAIT_SECONDS = 2
-
-
-class Fallible(Protocol):
-    @property
-    def error(self) -> str | None: ...
-
-
-Record = TypeVar("Record", bound=Fallible)
 
 
 class Tally(ExitStack):
@@ -69,10 +73,13 @@ class Tally(ExitStack):
 
 
 def choose_form(form: str | None, output: Path | None) -> str:
+    if form in (*BINARY_FORMATS, "parquet") and not output:
+        raise UsageError(f"--format {form} is not text, and needs -o")
     if form:
         return form
     if output:
-        return "csv" if output.suffix.lower() == ".csv" else "jsonl"
+        require_format(output, FORM_OF_SUFFIX)
+        return FORM_OF_SUFFIX.get(output.suffix.lower(), "jsonl")
     return "table" if sys.stdout.isatty() else "jsonl"
 
 
@@ -87,17 +94,29 @@ def destination(output: Path | None) -> Iterator[TextIO]:
 
 
 def write_rows(file: TextIO, form: str, rows: Iterable[Mapping[str, Any]], *, flush: bool) -> None:
-    """CSV leaves out what is nested."""
-    columns: list[str] = []
-    for row in rows:
+    """All but JSON leave out what is nested, and are UTF-8 whatever the system's encoding."""
+    if form == "parquet":
+        from earwitness.tables.writing import write_parquet  # Arrow is slow to import
+
+        write_parquet(file.buffer, list(map(_flat, rows)))
+        return
+    if isinstance(file, io.TextIOWrapper):
+        file.reconfigure(encoding="utf-8")
+    for number, row in enumerate(rows):
         if form == "jsonl":
             file.write(json.dumps(row, default=vars) + "\n")
         else:
-            if not columns:
-                columns = [name for name, value in row.items() if not isinstance(value, tuple)]
-                file.write(csv_line(columns))
-            # A file name need not be valid Unicode.
-            line = csv_line([row[name] for name in columns])
-            file.write(line.encode(errors="backslashreplace").decode())
+            flat = _flat(row)
+            file.write("" if number else csv_line(flat, SEPARATORS[form]))
+            file.write(csv_line(flat.values(), SEPARATORS[form]))
         if flush:
             file.flush()
+
+
+def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A file name need not be valid Unicode."""
+    return {
+        name: value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+        for name, value in row.items()
+        if not isinstance(value, tuple)
+    }

@@ -9,10 +9,9 @@ from typing import Annotated, Any, Protocol
 
 import typer
 
-from earwitness.errors import UsageError
+from earwitness.cli.overwriting import require_format
 from earwitness.files import write_text
 from earwitness.tables.rendering import Grid, render
-from earwitness.tables.vocabulary import MEDIA_SUFFIXES
 
 Form = StrEnum("Form", ["table", "json", "markdown", "latex"])
 Task = StrEnum("Task", ["detection", "speaker", "sasv"])
@@ -65,9 +64,14 @@ class Report(Protocol):
     def grids(self) -> list[Grid]: ...
 
 
-def show(report: Report, form: Form | None, output: Path | None = None) -> None:
+def report_form(form: Form | None, output: Path | None) -> Form:
+    if form or not output:
+        return form or Form.table
+    require_format(output, FORM_OF_SUFFIX)
+    return FORM_OF_SUFFIX.get(output.suffix.lower(), Form.table)
 
-    form = form or FORM_OF_SUFFIX.get(output.suffix.lower() if output else "", Form.table)
+
+def show(report: Report, form: Form, output: Path | None = None) -> None:
     if form == Form.json:
         text = json.dumps(report.as_json(), indent=2, allow_nan=False) + "\n"
     else:
@@ -85,11 +89,3 @@ def expand(files: str) -> list[Path]:
     # Path.glob takes no absolute pattern. One that matches nothing stays, to be reported missing.
     found = (sorted(glob.glob(part)) or [part] for part in files.split(","))  # noqa: PTH207
     return [Path(name) for names in found for name in names]
-
-
-def protect(output: Path | None, *inputs: Path | None) -> None:
-    """Refuse to write a result over a recording, or over one of the files that it is made from."""
-    if output and output.suffix.lower() in MEDIA_SUFFIXES:
-        raise UsageError(f"{output}: this names a recording, which a result must not overwrite")
-    if output and output.is_file() and any(p and p.exists() and p.samefile(output) for p in inputs):
-        raise UsageError(f"{output}: this is an input, and would be overwritten")

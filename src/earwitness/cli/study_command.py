@@ -9,6 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from earwitness.cli.options import DeviceOption, PrecisionOption, RayOption, SetOption
+from earwitness.cli.overwriting import OverwriteOption
 from earwitness.extras import needing
 from earwitness.settings import parse_assignments
 from earwitness.studies.spec import load_spec
@@ -60,6 +61,7 @@ def study(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the cells, disk and time, and run nothing.")
     ] = False,
+    overwrite: OverwriteOption = False,
     ray: RayOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
@@ -76,10 +78,10 @@ def study(
 
     log = logging.getLogger("earwitness")
     if dry_run:
-        plan = plan_study(loaded, output, device=device, ray=ray)
+        plan = plan_study(loaded, output, device=device, ray=ray, overwrite=overwrite)
         sys.stdout.write(terminal(plan.grid()))
         raise typer.Exit(int(any(state == "failed" for _, state in plan.cells)))
-    outcome = run_study(loaded, output, device=device, ray=ray)
+    outcome = run_study(loaded, output, device=device, ray=ray, overwrite=overwrite)
     for part in outcome.summary:
         if isinstance(part, Grid):
             print(terminal(part))

@@ -1,6 +1,6 @@
 """The tables that `detect` and `verify` show in a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
 from rich.console import Console
@@ -22,6 +22,8 @@ STYLES = {
 }
 MARKS = {"accept": ("+", "green"), "uncertain": ("?", "yellow"), "reject": ("!", "bold red")}
 TIMELINE_CELLS = 20
+DETECTION_HEADER = f"{'verdict':10}{'score':>6}{'length':>9}  {'timeline':{TIMELINE_CELLS}}  file"
+VERIFICATION_HEADER = f"{'verdict':18}{'speaker':>8}{'human':>7}{'joint':>7}  known -> questioned"
 CAUTION = "A verdict is evidence, not proof."
 
 
@@ -48,17 +50,21 @@ def remarks(record: Detection) -> Sequence[str]:
     notes = {
         f"channel {record.channel}": record.channel,
         "cut short": record.truncated,
-        "partly damaged": record.damaged_packets,
+        f"track {record.track} of {record.tracks}": record.track and record.tracks > 1,
+        f"not heard: {record.unheard}": record.unheard,
     }
-    return [f" ({note})" for note, applies in notes.items() if applies]
+    return _bracketed(notes)
+
+
+def _bracketed(notes: Mapping[str, object]) -> list[str]:
+    return [printable(f" ({note})") for note, applies in notes.items() if applies]
 
 
 def show_detections(file: TextIO, records: Iterable[Detection], calibration: Calibration) -> None:
     console, scored = console_on(file), False
     for index, record in enumerate(records):
         if not index:
-            header = f"{'verdict':10}{'score':>6}{'length':>9}  {'timeline':{TIMELINE_CELLS}}  file"
-            console.print(header, style="bold")
+            console.print(DETECTION_HEADER, style="bold")
         minutes, seconds = divmod(round(record.seconds), 60)
         scored |= record.score is not None
         console.print(
@@ -88,16 +94,20 @@ def show_verifications(
     file: TextIO, records: Iterable[Verification], calibration: Calibration
 ) -> None:
     console = console_on(file)
-    header = f"{'verdict':18}{'speaker':>8}{'human':>7}{'joint':>7}  known -> questioned"
     for index, record in enumerate(records):
         if not index:
-            console.print(header, style="bold")
+            console.print(VERIFICATION_HEADER, style="bold")
+        caveats = {
+            f"left out: {record.left_out}": record.left_out,
+            f"not heard: {record.unheard}": record.unheard,
+        }
         scores = map(figure, (record.speaker_score, record.bonafide_score, record.score))
         console.print(
             Text.assemble(
                 (f"{record.verdict:19}", STYLES[record.verdict]),
                 *(f"{score:>7}" for score in scores),
                 printable(f"  {record.known} -> {record.questioned}"),
+                *_bracketed(caveats),
             )
         )
     notes = ["\nScores are natural-log likelihood ratios; above 0 favours the known, human voice."]

@@ -2,26 +2,33 @@
 
 import logging
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from earwitness.audio.decoding import ReadOptions
 from earwitness.cli.options import (
     ChannelOption,
     DeviceOption,
+    EncodingOption,
     ModelOption,
     PrecisionOption,
+    RateOption,
+    TrackOption,
     parse_channel,
 )
+from earwitness.cli.overwriting import OverwriteOption, holds_records, protect, unless_all_failed
 from earwitness.cli.records import Tally, choose_form, destination, write_rows
-from earwitness.cli.reports import OutputOption, protect
-from earwitness.cli.verdicts import show_verifications
+from earwitness.cli.reports import OutputOption
+from earwitness.cli.verdicts import VERIFICATION_HEADER, show_verifications
 from earwitness.corpora.submissions import write_sasv_submission
 from earwitness.errors import UsageError
 from earwitness.inference.model import load
+from earwitness.inference.verification import Verification
 
-Form = StrEnum("Form", ["table", "jsonl", "csv", "asvspoof5"])
+Form = StrEnum("Form", ["table", "jsonl", "csv", "tsv", "parquet", "asvspoof5"])
 
 
 def verify(
@@ -39,25 +46,37 @@ def verify(
         Path | None, typer.Option(help="Where the list's paths start.  [default: its folder]")
     ] = None,
     form: Annotated[
-        Form | None, typer.Option("--format", help="[default: table on a terminal, else jsonl]")
+        Form | None,
+        typer.Option("--format", help="[default: by -o, else table on a terminal, else jsonl]"),
     ] = None,
     output: OutputOption = None,
+    overwrite: OverwriteOption = False,
     channel: ChannelOption = None,
+    track: TrackOption = None,
+    encoding: EncodingOption = None,
+    rate: RateOption = None,
     model: ModelOption = "default",
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
 ) -> None:
-    """Tell whether a recording is of a known person, and not of an impostor or a clone."""
+    """Tell whether a recording is of a known person, and not of an impostor or a clone.
+
+    --channel, --track, --encoding and --rate are for the questioned recordings.
+    """
     *known, questioned = recordings or [""]
     if bool(recordings) == bool(trials) or (recordings and not known):
         raise UsageError("give KNOWN... QUESTIONED, or --trials FILE")
-    if (root and not trials) or (channel and trials):
-        raise UsageError("--root goes with --trials, and --channel with a questioned recording")
-    protect(output, trials, *map(Path, recordings or ()))
-    chosen_channel = parse_channel(channel)
+    if root and not trials:
+        raise UsageError("--root goes with --trials")
+    if channel == "each" and form == "asvspoof5":
+        raise UsageError("a submission has one score for each trial, so give --channel a number")
+    chosen, channels = choose_form(form, output), parse_channel(channel)
+    is_own = holds_records(Verification, VERIFICATION_HEADER, chosen)
+    protect(output, is_own, overwrite, [trials, *(recordings or ())])
+    options = ReadOptions(track=track, encoding=encoding, rate=rate)
 
     loaded = load(model, device=device, precision=precision)
-    calibration, chosen = loaded.speaker.calibration, choose_form(form, output)
+    calibration = loaded.speaker.calibration
     if calibration.accept_above is None:
         logging.getLogger("earwitness").warning(
             "%s is not calibrated: its speaker scores are no likelihood ratios and decide "
@@ -65,11 +84,13 @@ def verify(
             model,
         )
     with Tally(output=output) as tally, destination(output) as file:
-        records = tally.watch(
-            loaded.verify_trials(trials, root=root, heard=tally.heard)
+        judge = (
+            partial(loaded.verify_trials, trials, root=root)
             if trials
-            else loaded.verify_many(known, [questioned], channel=chosen_channel, heard=tally.heard)
+            else partial(loaded.verify_many, known, [questioned])
         )
+        records = tally.watch(judge(channel=channels, heard=tally.heard, **options))
+        records = unless_all_failed(records, output)
         if chosen == "table":
             show_verifications(file, records, calibration)
         elif chosen == "asvspoof5":
