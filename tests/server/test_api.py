@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from recordings import HUMAN, RATE, SYNTHETIC, speech, tone, write
+from recordings import HUMAN, RATE, SYNTHETIC, ffmpeg, speech, tone, write
 from serving import HEADERS, form, metric, post
 
 from earwitness.audio.decoding import read_waveform
@@ -35,6 +35,37 @@ def test_detect_and_verify_give_the_commands_records(client, clip, cli, monkeypa
     assert answer.json() == json.loads(run.out)
     digests = [hashlib.sha256(path.read_bytes()).hexdigest() for _, path in files]
     assert answer.headers["Earwitness-SHA256"].split(", ") == digests
+
+
+def test_each_channel_and_a_callers_own_id(client, clip):
+    stereo = write(clip.with_name("two.wav"), [speech()[:24_000], speech(SYNTHETIC)[:24_000]])
+    data = stereo.read_bytes()
+    each = upload(client, data, channel="each", id="call 7").json()
+    assert each == [upload(client, data, channel=n, id="call 7").json() for n in (1, 2)]
+    assert (each[0]["path"], each[0]["id"]) == ("a.wav", "call 7")
+    assert upload(client, data, route="embed", id="call 7").json()["id"] == "call 7"
+    files = {"known": ("her.wav", clip.read_bytes()), "questioned": data}
+    trials = client.post("/v1/verify", files=files, data={"channel": "each", "id": "7"}).json()
+    assert [(t["questioned"], t["left_out"]) for t in trials] == [
+        ("7 (channel 1)", "her.wav"),
+        ("7 (channel 2)", None),
+    ]
+
+
+def test_headerless_audio_and_tracks(client, tmp_path):
+    call = ffmpeg("-i", SYNTHETIC, "-t", 2, "-ar", 8000, "-f", "alaw", tmp_path / "a").read_bytes()
+    named, told = (
+        upload(client, call, "a.ALAW"),
+        upload(client, call, "a", encoding="alaw", rate=8000),
+    )
+    assert named.json()["score"] == told.json()["score"] < 0 and named.json()["seconds"] == 2
+    assert "must be one of mulaw" in upload(client, call, encoding="x").json()["error"]
+    maps = "-map", 0, "-map", 1, "-t", 2
+    video = ffmpeg("-i", HUMAN, "-i", SYNTHETIC, *maps, tmp_path / "a.mp4").read_bytes()
+    assert [upload(client, video, **chosen).json()["track"] for chosen in ({}, {"track": 1})] == [
+        2,
+        1,
+    ]
 
 
 def test_embed_gives_the_models_record(client, model, clip):
@@ -62,7 +93,7 @@ def test_a_saved_voice_stands_for_its_recording_and_is_not_encoded_again(client,
     ("change", "message"),
     [
         ({"head": "other"}, "her.json: embedded by speaker head other"),
-        ({"vector": [0.6, 0.8]}, "differ in size: 2 for her.json"),
+        ({"vector": [0.6, 0.8]}, "2 for her.json"),
         ({"vector": [0] * 192}, "her.json: not an answer"),
         ({"vector": [float("nan")] * 192}, "her.json: not an answer"),
         ({"vector": [1e308] * 192}, "her.json: not an answer"),
@@ -164,7 +195,8 @@ def test_the_reference_describes_the_real_answers(client, model, clip):
         operation = described["paths"][f"/v1/{route}"]["post"]
         taken = operation["requestBody"]["content"]["multipart/form-data"]["schema"]
         assert taken["required"] == fields[-1:] and set(fields) <= set(taken["properties"])
-        name = operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"]
+        given = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        name = given.get("anyOf", [given])[0]["$ref"]
         schema = described["components"]["schemas"][name.split("/")[-1]]
         answer = client.post(f"/v1/{route}", files=dict.fromkeys(fields, data))
         assert schema["required"] == list(answer.json())

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from recordings import HUMAN, RATE, SYNTHETIC, speech, tone, write
+from recordings import HUMAN, RATE, SYNTHETIC, ffmpeg, speech, tone, write
 
 from earwitness.server.access import Access
 
@@ -153,12 +153,20 @@ def test_recording_from_the_microphone(page, tmp_path):
     expect(page.locator("dl")).to_contain_text(digest)
 
 
-def test_two_voices_are_compared(page):
+def test_the_least_human_track_is_shown(page, tmp_path):
+    choose(page, ffmpeg("-i", HUMAN, "-i", SYNTHETIC, "-map", 0, "-map", 1, tmp_path / "a.mp4"))
+    expect(page.locator(".result h3")).to_have_text("Probably a synthetic voice")
+    expect(page.locator(".note")).to_contain_text("This is track 2")
+    expect(page.locator(".time")).to_contain_text("0:07")
+
+
+def test_two_voices_are_compared(page, tmp_path):
     page.get_by_role("tab", name="Check a voice").press("ArrowRight")
     choose(page, HUMAN, "known")
     choose(page, HUMAN, "questioned")
+    expect(page.locator(".note")).to_contain_text("the same recording")
+    choose(page, write(tmp_path / "part.wav", speech()[:50_000]), "known")
     expect(page.locator(".result h3")).to_have_text("Probably the same person")
-    expect(page.locator(".note")).to_contain_text("the same file")
     choose(page, SYNTHETIC, "questioned")
     expect(page.locator(".result h3")).to_have_text("Probably a synthetic voice")
     expect(page.get_by_role("slider")).to_have_count(2)

@@ -73,9 +73,12 @@ def create_app(model: Model, access: Access, limits: Limits) -> Gate:
 
 
 def _warm(model: Model) -> None:
-    sample = read_waveform(SAMPLES / "human.flac")[:WARMING_SAMPLES], SAMPLE_RATE
+    waveform = read_waveform(SAMPLES / "human.flac")
+    sample = waveform[:WARMING_SAMPLES], SAMPLE_RATE
     if model.stored.config.speaker:
-        model.verify(sample, sample)  # which runs the detector too
+        model.verify(
+            (waveform[-WARMING_SAMPLES:], SAMPLE_RATE), sample
+        )  # which runs the detector too
     else:
         model.detect(sample)
 

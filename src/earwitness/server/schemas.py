@@ -8,6 +8,8 @@ from fastapi import UploadFile
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator, with_config
 from starlette.datastructures import FormData
 
+from earwitness.audio.decoding import ReadOptions
+from earwitness.audio.waveform import HIGHEST_RATE_HZ, LOWEST_RATE_HZ
 from earwitness.errors import UsageError
 from earwitness.evaluation.calibration import Calibration
 from earwitness.inference.detection import Detection
@@ -15,7 +17,7 @@ from earwitness.inference.embeddings import Embedding
 from earwitness.inference.model import EVEN_ODDS
 from earwitness.inference.verification import Verification
 from earwitness.server.limits import MOST_KNOWN, Limits
-from earwitness.server.uploads import ENCODING
+from earwitness.server.uploads import ENCODING, Upload
 from earwitness.settings import Settings
 
 DIGEST_HEADER = "Earwitness-SHA256"
@@ -27,7 +29,7 @@ for record in Detection, Verification, Limits:  # their own comments become the 
     with_config(DOCUMENTED)(record)
 
 Uploads = list[UploadFile]
-Channel = Annotated[int | None, Field(ge=1)]
+Number = Annotated[int, Field(ge=1)]
 
 
 class Form(Settings):
@@ -53,10 +55,31 @@ class Form(Settings):
         return {"requestBody": {"required": True, "content": content}}
 
 
-class RecordingForm(Form):
+class ReadingForm(Form):
+    channel: Number | Literal["each"] | None = None
+    """Use this channel alone, from 1. For `detect` and `verify`, `each` gives a list with a record
+    for each. Without it, the channels are mixed."""
+    track: Number | None = None
+    """Use this audio track alone, from 1. Without it, all are heard."""
+    encoding: str | None = None
+    """Of audio with no header, such as `mulaw`, `alaw` or `s16le`, if its suffix does not say."""
+    rate: int | None = Field(None, ge=LOWEST_RATE_HZ, le=HIGHEST_RATE_HZ)
+    """Of audio with no header, in Hz."""
+    id: str | None = Field(None, min_length=1)
+    """Your own name for the recording, which the answer repeats."""
+
+    def upload(self, part: UploadFile) -> Upload:
+        options = ReadOptions(track=self.track, encoding=self.encoding, rate=self.rate)
+        return Upload(part, self.channel, self.id, options)
+
+
+class RecordingForm(ReadingForm):
     file: UploadFile
     """Audio or video, in any format that FFmpeg reads."""
-    channel: Channel = None
+
+
+class OneChannelForm(RecordingForm):
+    channel: Number | None = None
     """Use this channel alone, from 1. Without it, the channels are mixed."""
 
 
@@ -65,15 +88,13 @@ class DetectForm(RecordingForm):
     """The chance of a fake that `spoof_probability` assumes."""
 
 
-class VerifyForm(Form):
+class VerifyForm(ReadingForm):
     known: Uploads = Field([], max_length=MOST_KNOWN)
     """Recordings of one person. Repeat the field for each."""
     voice: Uploads = Field([], max_length=MOST_KNOWN)
     """Saved answers of `/v1/embed` for that person, beside `known` or in its place."""
     questioned: UploadFile
-    """The recording in question."""
-    channel: Channel = None
-    """Of the questioned recording, from 1. Without it, the channels are mixed."""
+    """The recording in question, to which `channel`, `track`, `encoding`, `rate` and `id` apply."""
 
     @model_validator(mode="after")
     def _has_a_person(self) -> Self:

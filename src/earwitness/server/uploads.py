@@ -14,10 +14,10 @@ from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from earwitness.audio.decoding import Recording
+from earwitness.audio.decoding import ReadOptions
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import AudioError
-from earwitness.inference.inputs import Input
+from earwitness.inference.inputs import Channels, Input
 from earwitness.server.limits import (
     DENSEST_SAMPLES_PER_SECOND,
     MOST_KNOWN,
@@ -27,7 +27,7 @@ from earwitness.server.limits import (
 from earwitness.tables.vocabulary import MEDIA_SUFFIXES
 
 IN_MEMORY_BYTES = 1 << 18  # a larger file goes to one that has no name, and so outlasts nothing
-MOST_FIELDS, LONGEST_FIELD_BYTES = 8, 1024
+MOST_FIELDS, LONGEST_FIELD_BYTES = 12, 1024
 ENCODING = "multipart/form-data"
 
 
@@ -88,27 +88,40 @@ class _Renamed:
 class Upload:
     """One recording of a request. `sha256` and `samples` are set by `measure`."""
 
-    def __init__(self, part: UploadFile, channel: int | None = None) -> None:
+    def __init__(
+        self,
+        part: UploadFile,
+        channel: Channels = None,
+        own_id: str | None = None,
+        options: ReadOptions | None = None,
+    ) -> None:
         self.name, self.channel = part.filename or "upload", channel
+        self.id, self._options = own_id or self.name, options or {}
         self.sha256, self.samples = "", 0
         self._file = _Renamed(part.file, self.name)
 
     def rewound(self) -> Input:
         self._file.seek(0)
-        return Input(cast(IO[bytes], self._file), self.name, self.name, self.channel)
+        channel = None if self.channel == "each" else self.channel
+        file = cast(IO[bytes], self._file)
+        return Input(file, self.name, self.id, channel, options=self._options)
 
     def measure(self, spend: Callable[[float], None], cpu_seconds: float) -> None:
         """Decode all of it, since headers lie. `spend` is told the seconds, and may raise."""
-        recording = Recording(self.rewound().source, self.channel)
+        recording = self.rewound().recording()
         deadline = time.thread_time() + cpu_seconds
+        widest = 1
         try:
             for block in recording:
                 density = recording.rate_hz * recording.channels / DENSEST_SAMPLES_PER_SECOND
                 spend(len(block) / SAMPLE_RATE * max(1, density))
+                widest = max(widest, recording.channels)
                 if time.thread_time() > deadline:
                     raise HTTPException(413, f"{self.name}: it takes too long to decode")
         except AudioError as error:
             raise AudioError(self.name + str(error).removeprefix(self._file.name)) from None
+        if self.channel == "each":  # then each is decoded and scored apart
+            spend(recording.samples / SAMPLE_RATE * (widest - 1))
         self._file.seek(0)
         self.sha256 = hashlib.file_digest(cast(Any, self._file), "sha256").hexdigest()
         self.samples = recording.samples
@@ -119,5 +132,5 @@ class Upload:
         yield struct.pack("<4sI4s", b"RIFF", 36 + size, b"WAVE")
         yield struct.pack("<4sI2H2I2H", b"fmt ", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
         yield struct.pack("<4sI", b"data", size)
-        for block in Recording(self.rewound().source, self.channel):
+        for block in self.rewound().recording():
             yield np.rint(block * 32768).clip(-32768, 32767).astype("<i2").tobytes()

@@ -43,7 +43,7 @@ function operation(path, method, { description, requestBody, responses, security
   ];
   const answers = Object.entries(responses).map(([status, answer]) => {
     const [[type, { schema }]] = Object.entries(answer.content);
-    return [status, schema?.$ref ? typeOf(schema) : type, answer.description];
+    return [status, schema?.$ref || schema?.anyOf ? typeOf(schema) : type, answer.description];
   });
   return html(
     "section",

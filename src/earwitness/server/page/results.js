@@ -14,18 +14,21 @@ const MARKS = {
 const SAVE = "M12 4v12M7 11l5 5 5-5M5 20h14";
 const SCALE_MARGIN = 5; // of score, shown beyond each threshold
 
+const unheard = (record) => record.unheard && `Part of the file could not be heard, so it cannot pass as human: ${record.unheard}.`;
+
 /** `uploads` holds each one's `title`, `file` and `sha256`. */
 export function detectionCard(record, uploads, about, signal) {
   const notes = [
     record.truncated && "The file is cut short, and was judged as far as it goes.",
-    record.damaged_packets && "Parts of the file are damaged, and were left out.",
+    unheard(record),
+    record.track && record.tracks > 1 && `All ${record.tracks} audio tracks were heard. This is track ${record.track}, which sounds the least human.`,
   ];
-  const stretches = stretchesOf(record.windows, about.detector);
+  const stretches = stretchesOf(record.windows.filter(({ track }) => track === record.track), about.detector);
   const mixed = new Set(stretches.map((s) => s.decision)).size > 1;
   return card(record, DETECTIONS[record.verdict], uploads, about, [
     evidence("Human or synthetic", record.score, about.detector, VOICE, voiceRate),
     notes.map((note) => note && html("p", { class: "note" }, note)),
-    recording(uploads[0].file, `${clock(record.seconds)} long, ${clock(record.speech_seconds)} of speech`, record.seconds, stretches, signal),
+    recording(uploads[0].file, `${clock(record.seconds)} long, ${clock(record.speech_seconds)} of speech`, record.seconds, stretches, signal, record.tracks > 1 && record.track),
     mixed && html("p", { class: "quiet" }, "Each stretch is judged alone, so in a long recording a few may be wrong by chance."),
   ]);
 }
@@ -33,9 +36,10 @@ export function detectionCard(record, uploads, about, signal) {
 export function verificationCard(record, uploads, about, signal) {
   const speech = [record.known_seconds, record.questioned_seconds];
   return card(record, VERIFICATIONS[record.verdict], uploads, about, [
-    uploads[0].sha256 === uploads[1].sha256 && html("p", { class: "note" }, "These are one and the same file."),
+    record.left_out && html("p", { class: "note" }, "These are one and the same recording, so the voices were not compared."),
+    record.unheard && html("p", { class: "note" }, unheard(record)),
     record.score !== null && [
-      evidence("Do the voices match?", record.speaker_score, about.speaker, SPEAKER, speakerRate),
+      !record.left_out && evidence("Do the voices match?", record.speaker_score, about.speaker, SPEAKER, speakerRate),
       evidence("Is the voice in question human?", record.bonafide_score, about.detector, VOICE, voiceRate),
     ],
     uploads.map(({ title, file }, n) => recording(file, `${title}, ${clock(speech[n])} of speech`, undefined, [], signal)),
@@ -99,9 +103,9 @@ function evidence(question, score, calibration, names, rate) {
   );
 }
 
-function recording(file, caption, seconds, stretches, signal) {
+function recording(file, caption, seconds, stretches, signal, track) {
   const place = html("div", { class: "wave waiting live" });
-  timeline(file, seconds, stretches, signal).then((drawn) => place.replaceWith(drawn));
+  timeline(file, seconds, stretches, signal, track).then((drawn) => place.replaceWith(drawn));
   const heading = html("div", { class: "caption" }, html("h4", {}, fileName(file)), html("span", { class: "quiet" }, caption));
   return html("div", {}, heading, place);
 }

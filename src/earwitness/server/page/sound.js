@@ -11,13 +11,13 @@ const TOLERANCE_SECONDS = 0.25;
 const decode = async (blob, rate) =>
   new OfflineAudioContext(1, 1, rate).decodeAudioData(await blob.arrayBuffer());
 
-/** The server decodes what the browser cannot, or hears as another length than `seconds`. */
-export async function samplesOf(file, seconds, signal) {
-  if (file.size <= MOST_LOCAL_BYTES && (seconds ?? file.size / VOICE_NOTE_BYTES_PER_SECOND) <= MOST_LOCAL_SECONDS) {
+/** The server decodes what the browser cannot, or hears as another length than `seconds`, and one `track` of several. */
+export async function samplesOf(file, seconds, signal, track) {
+  if (!track && file.size <= MOST_LOCAL_BYTES && (seconds ?? file.size / VOICE_NOTE_BYTES_PER_SECOND) <= MOST_LOCAL_SECONDS) {
     const samples = await decode(file, 44100).catch(() => null);
     if (samples && !(Math.abs(samples.duration - seconds) > TOLERANCE_SECONDS)) return samples;
   }
-  return decode(await (await call("v1/decode", { file }, signal)).blob(), 16000);
+  return decode(await (await call("v1/decode", track ? { file, track } : { file }, signal)).blob(), 16000);
 }
 
 /** The largest magnitude in each of `count` stretches, as a share of the largest of all. */

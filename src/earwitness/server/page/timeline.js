@@ -22,8 +22,8 @@ export function stretchesOf(windows, calibration) {
 }
 
 /** `seconds` is the server's measure of the length, if it gave one. */
-export async function timeline(file, seconds, stretches, signal) {
-  const samples = await samplesOf(file, seconds, signal).catch(() => null);
+export async function timeline(file, seconds, stretches, signal, track) {
+  const samples = await samplesOf(file, seconds, signal, track).catch(() => null);
   if (!samples) return html("p", { class: "quiet" }, "This recording cannot be played here.");
   const length = samples.duration;
   const decisionAt = (time) => stretches.find((s) => s.start <= time && time <= s.end)?.decision;
