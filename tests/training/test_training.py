@@ -158,6 +158,29 @@ def test_a_killed_run_resumes_to_the_same_result(trained, monkeypatch, tmp_path,
     assert logs[0] == logs[1]
 
 
+def test_a_run_does_not_resume_from_a_changed_starting_model(trained, tmp_path, monkeypatch):
+    def killed(self, *_):
+        self.state.write()
+        raise KeyboardInterrupt
+
+    trained("adapt", "start", **{"warm_start.model": None})
+    start = {"warm_start.model": str(tmp_path / "start")}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.Loop, "_step", killed)
+        trained("adapt", **start)
+    other = trained("adapt", "other", seed=7, **{"warm_start.model": None})
+    write_model(tmp_path / "start", other, overwrite=True)
+    with pytest.raises(UsageError, match="starting model"):
+        trained("adapt", **start)
+
+
+def test_a_run_replaces_no_figure_that_it_did_not_draw(trained, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/curves.png").write_text("mine")
+    with pytest.raises(UsageError, match=r"curves\.png: exists already"):
+        trained("frozen-mhfa")
+
+
 # Without dropout, whose draws differ when a batch is split.
 STEADY = {"head.kind": "pooled", "encoder.prompts.dropout": 0, "keep": "last", "batch_size": 23}
 

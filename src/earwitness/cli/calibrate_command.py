@@ -22,7 +22,6 @@ def calibrate(
     form: reports.PrintedFormOption = reports.Form.table,
 ) -> None:
     """Fit a model's likelihood ratios and thresholds to labelled scores."""
-
     result = recalibration.calibrate(
         scores,
         key,

@@ -40,7 +40,6 @@ def compare(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Test whether two systems differ, by a paired bootstrap."""
-
     first, second = reports.expand(a), reports.expand(b)
     form = reports.report_form(form, output)
     is_own = is_report(r'"metric": "\w+",\s+"a": ', "A")

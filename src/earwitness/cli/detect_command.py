@@ -89,7 +89,6 @@ def detect(
     Audio from a pipe is scored as it arrives, with each window's score on stderr; Ctrl-C ends it
     and gives the record. With -o, a job that was stopped goes on where it was when run again.
     """
-
     chosen = choose_form(form or ("jsonl" if live and not output else None), output)
     if live and ray:
         raise UsageError("--live scores in this process, so it does not go with --ray")

@@ -41,7 +41,6 @@ def embed(
     ray: RayOption = None,
 ) -> None:
     """Save a speaker embedding of each recording, for verify or your own code."""
-
     log = logging.getLogger("earwitness")
     require_format(output, (".safetensors", ".npz"))
     items = list(by_channel(expand(inputs), channel, track=track, encoding=encoding, rate=rate))

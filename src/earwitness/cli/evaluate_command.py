@@ -10,6 +10,7 @@ from earwitness.cli import reports
 from earwitness.cli.overwriting import OverwriteOption, is_figure, is_report, protect
 from earwitness.cli.tandem_options import asv_rates
 from earwitness.evaluation import report
+from earwitness.extras import needing
 
 PlotForm = StrEnum("PlotForm", ["png", "pdf", "svg"])
 
@@ -43,12 +44,12 @@ def evaluate(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Measure scores against a key: EER, DCFs, Cllr and more."""
-
     form = reports.report_form(form, output)
     is_own = is_report(r'"eer": [^{]*"score_column": ', "value")
     protect(output, is_own, overwrite, [scores, key, asv_scores, asv_key])
     if plots:
-        from earwitness.evaluation import plots as drawing  # Matplotlib is slow to import
+        with needing("plots", "--plots"):
+            from earwitness.evaluation import plots as drawing
 
         for path in drawing.plot_paths(plots, plot_format):
             protect(path, is_figure([drawing.SIZE_INCHES], drawing.DOTS_AN_INCH), overwrite)

@@ -22,7 +22,6 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write a model as one ONNX file, from waveform windows to scores and embeddings."""
-
     done = exporting.export(output, model, precision=str(precision), overwrite=overwrite)
     gaps = ", ".join(f"{name} within {gap:.2g}" for name, gap in done.differences.items())
     logging.getLogger("earwitness").info("Wrote %s; against PyTorch, %s", done.path, gaps)

@@ -59,7 +59,6 @@ def fuse(
 
     The report of weights and correlations is printed unless the fused scores are.
     """
-
     development = [path for files in dev or () for path in reports.expand(files)]
     if output:
         require_format(output, [".csv"])

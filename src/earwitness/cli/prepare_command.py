@@ -22,7 +22,6 @@ def prepare(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Write manifests and trial lists for a corpus, and report missing audio."""
-
     prepared = preparation.prepare(corpus, folder, output, overwrite=overwrite)
     rows = [[str(one.path), f"{one.rows:,}", f"{len(one.missing):,}"] for one in prepared]
     print(terminal(Grid(corpus, ["list", "rows", "missing"], rows)), end="")

@@ -67,7 +67,6 @@ def study(
     precision: PrecisionOption = None,
 ) -> None:
     """Run a grid of trainings, and report on it. Run it again to resume or extend it."""
-
     given = {"train": train, "dev": dev, "test": test, "encoder.precision": precision}
     overrides = parse_assignments(assignments or ())
     loaded = load_spec(spec, overrides | {key: value for key, value in given.items() if value})

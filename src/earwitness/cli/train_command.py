@@ -33,7 +33,6 @@ def train(
     precision: PrecisionOption = None,
 ) -> None:
     """Train a detector or a speaker head. Run it again to resume."""
-
     overrides = parse_assignments(assignments or ())
     if precision:
         overrides["encoder.precision"] = precision.value

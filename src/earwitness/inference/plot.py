@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from earwitness.audio.decoding import Recording
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import UsageError
+from earwitness.evaluation.calibration import Calibration
+from earwitness.extras import needing
 from earwitness.files import write_figure
+from earwitness.inference.detection import Detection
 from earwitness.inference.inputs import Input
 from earwitness.tables.text import figure_text
-
-if TYPE_CHECKING:
-    from earwitness.evaluation.calibration import Calibration
-    from earwitness.inference.detection import Detection
 
 MOST_RECORDINGS = 8
 SUFFIXES = (".png", ".pdf", ".svg")
@@ -36,18 +35,23 @@ def check(path: Path, recordings: int) -> None:
         raise UsageError(f"{path}: a plot's name must end in {', '.join(SUFFIXES)}")
     if recordings > MOST_RECORDINGS:
         raise UsageError(f"a plot holds at most {MOST_RECORDINGS} recordings, not {recordings}")
+    _figure_class()
+
+
+def _figure_class() -> Any:
+    with needing("plots", "--plot"):
+        from matplotlib.figure import Figure
+    return Figure
 
 
 def draw(
     path: Path,
     items: Sequence[Input],
-    records: Sequence["Detection"],
-    calibration: "Calibration",
+    records: Sequence[Detection],
+    calibration: Calibration,
 ) -> None:
-    from matplotlib.figure import Figure
-
     check(path, len(records))
-    figure = Figure(size_inches(len(records)), layout="constrained")
+    figure = _figure_class()(size_inches(len(records)), layout="constrained")
     panels = figure.subfigures(len(records), squeeze=False)[:, 0]
     for panel, item, record in zip(panels, items, records, strict=True):
         scores, sound = panel.subplots(2, sharex=True, height_ratios=[2, 3])
@@ -66,7 +70,7 @@ def draw(
     write_figure(path, figure, DOTS_AN_INCH)
 
 
-def _draw_scores(axes: Any, record: "Detection", calibration: "Calibration") -> None:
+def _draw_scores(axes: Any, record: Detection, calibration: Calibration) -> None:
     windows = [window for window in record.windows if window.track == record.track]
     axes.bar(
         [window.start for window in windows],

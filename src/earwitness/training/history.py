@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from earwitness.files import write_figure, write_text
 
+FILES = LOG_FILE, CURVES_FILE = "metrics.jsonl", "curves.png"
 Histories = Mapping[int, Sequence[Mapping[str, Any]]]
 """The rows of each fold, by its number."""
 
@@ -22,7 +23,7 @@ def summary(row: Mapping[str, Any], fold: int | None) -> str:
 
 def write_log(folder: Path, histories: Histories) -> None:
     rows = ({"fold": fold, **row} for fold, history in histories.items() for row in history)
-    write_text(folder / "metrics.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    write_text(folder / LOG_FILE, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def draw_curves(folder: Path, histories: Histories) -> None:
@@ -40,4 +41,4 @@ def draw_curves(folder: Path, histories: Histories) -> None:
     panels[1].yaxis.set_major_formatter(PercentFormatter(1))
     if len(histories) > 1:
         panels[0].legend()
-    write_figure(folder / "curves.png", figure, 110)
+    write_figure(folder / CURVES_FILE, figure, 110)

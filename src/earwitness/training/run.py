@@ -155,8 +155,10 @@ class Run:
             return self._train_fold(0, self._usable_splits()[0], start, scratch, {})[0]
 
     def _claim(self, folder: Path, overwrite: bool) -> None:
-        """Checkpoints are resumed only by the same recipe on the same data."""
+        """Checkpoints are resumed only by the same recipe and data, from the same start."""
         digest = hashlib.sha256(self.recipe.model_dump_json(exclude={"cache"}).encode())
+        if name := self.recipe.warm_start.model:
+            digest.update(read_model(name).version.encode())
         for view in self.views:
             digest.update(
                 self.viewer.identity(view) + f"{view.clip.label}{view.clip.speaker}".encode()
@@ -165,9 +167,14 @@ class Run:
         same = mark.exists() and mark.read_text() == digest.hexdigest()
         if not same and not overwrite and any(folder.glob("**/*.safetensors")):
             raise UsageError(
-                f"{folder.parent}: holds an unfinished run of another recipe or other data; "
+                f"{folder.parent}: holds an unfinished run of another recipe, data or starting model; "
                 "finish that, choose another folder, or use --overwrite"
             )
+        for path in (folder.parent / name for name in history.FILES):
+            if path.exists() and not (folder.exists() or overwrite):
+                raise UsageError(
+                    f"{path}: exists already; choose another folder or use --overwrite"
+                )
         self.team.wait()
         if self.team.leads and not same:
             shutil.rmtree(folder, ignore_errors=True)
