@@ -28,6 +28,11 @@ def has_int8_instructions() -> bool:
     return any(map(__cpu_features__.get, ("AVX2", "ASIMDDP")))
 
 
+def may_saturate() -> bool:
+    """Without VNNI, x86 adds two products of bytes in 16 bits. NumPy does not report AVX-VNNI."""
+    return not any(map(__cpu_features__.get, ("AVX512VNNI", "ASIMD")))
+
+
 def device_name(name: str = "auto") -> str:
     """`name`, checked and with `auto` settled. Only PyTorch can use a GPU."""
     if name == "auto":

@@ -99,6 +99,19 @@ def test_every_cpu_gets_a_graph(monkeypatch, feature, precision):
     assert graph_precision(deepest(networks).config.encoder, "cpu") == precision
 
 
+def test_a_cpu_that_may_saturate_gets_weights_of_7_bits(monkeypatch, exact, no_graphs):
+    monkeypatch.setattr(hardware, "__cpu_features__", {"AVX2": True})
+    score = earwitness.load(device="cpu").detect(HUMAN).score
+    assert score == pytest.approx(exact.detect(HUMAN).score, abs=0.7)
+    stored = onnx.load(next(no_graphs.glob("graphs/*/graph.onnx"))).graph.initializer
+    assert cannot_saturate(stored)
+
+
+def cannot_saturate(stored):
+    integers = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == t.INT8]
+    return 2 * 255 * max(int(np.abs(one).max()) for one in integers) < 2**15
+
+
 def test_the_shipped_graphs_compute_what_a_fresh_trace_does():
     """If this fails, run `python -m earwitness.networks.tracing`."""
     rng = np.random.default_rng(0)
@@ -140,8 +153,7 @@ def test_a_damaged_model_is_refused(tmp_path):
 def test_an_int8_export_cannot_saturate(exact, tmp_path):
     export(tmp_path / "m.onnx", precision="int8")
     stored = onnx.load(tmp_path / "m.onnx").graph.initializer
-    integers = [onnx.numpy_helper.to_array(t) for t in stored if t.data_type == t.INT8]
-    assert 2 * 255 * max(int(np.abs(one).max()) for one in integers) < 2**15
+    assert cannot_saturate(stored)
     assert (tmp_path / "m.onnx").stat().st_size < 130e6
 
 

@@ -86,7 +86,7 @@ def _to_int8(graph: onnx.ModelProto) -> None:
     """Its weights keep to 7 bits, so that no CPU saturates, whatever the session's options."""
     weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.graph.initializer}
     del graph.graph.initializer[:]
-    for name, array in with_int8(graph, weights, largest=63):
+    for name, array in with_int8(graph, weights, bits=7):
         graph.graph.initializer.append(numpy_helper.from_array(array, name))
 
 

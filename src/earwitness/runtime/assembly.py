@@ -41,13 +41,11 @@ def encoder_graph(depth: int, outputs: Collection[str], weights: Arrays) -> tupl
     return _joined(parts, outputs, weights)
 
 
-def with_int8(
-    model: ModelProto, weights: Arrays, largest: int = 127
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Turns the linear maps of the encoder's blocks to 8 bits, and gives the arrays now read.
+def with_int8(model: ModelProto, weights: Arrays, bits: int) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Turns the linear maps of the encoder's blocks to integers, and gives the arrays now read.
 
     Weights have a scale for each output. ONNX Runtime's kernel scales the activations of each
-    call, so a graph must be given one window at a time.
+    call, so a graph must be given one window at a time. With 7 `bits`, no CPU saturates.
     """
     weights = dict(weights)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
@@ -55,7 +53,7 @@ def with_int8(
         if node.op_type != "Gemm" or not QUANTISED.search(name := node.input[1]):
             continue
         matrix = weights.pop(name)  # [outputs, inputs]
-        scales = np.maximum(matrix.max(1), -matrix.min(1)).clip(1e-20) / largest
+        scales = np.maximum(matrix.max(1), -matrix.min(1)).clip(1e-20) / (2 ** (bits - 1) - 1)
         integers = np.rint(matrix * (1 / scales)[:, None]).astype(np.int8).T
         # Without a zero point, ONNX Runtime before 1.29 skips its guard against saturation.
         arrays = {name: integers, f"{name}.scales": scales, f"{name}.zero": np.zeros((), np.int8)}

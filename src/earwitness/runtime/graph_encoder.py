@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from earwitness.audio.waveform import Waveform
 from earwitness.errors import ModelError, UsageError
 from earwitness.files import cache_folder, checksum, replacing
-from earwitness.hardware import Precision, has_int8_instructions
+from earwitness.hardware import Precision, has_int8_instructions, may_saturate
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.taps import MODULES, Tap
 from earwitness.pretrained.conformer import read_conformer
@@ -50,7 +50,8 @@ class GraphEncoder:
         self._outputs = {tap: _outputs_for(tap) for tap in taps}
         self._names = sorted({name for names in self._outputs.values() for name in names})
         depth = max(layer for tap in taps for layer in (1, *tap.layers))
-        path = _prepared(source, precision, depth, self._names) / GRAPH_FILE
+        bits = (7 if may_saturate() else 8) if precision == "int8" else 32
+        path = _prepared(source, bits, depth, self._names) / GRAPH_FILE
         try:
             self._session = open_session(path)
         except Exception as error:  # ONNX Runtime's errors share no base class
@@ -74,11 +75,9 @@ def _outputs_for(tap: Tap) -> list[str]:
     return list(map(layer_output, tap.layers)) or [tap.form]
 
 
-def _prepared(source: EncoderSource, precision: str, depth: int, outputs: Sequence[str]) -> Path:
+def _prepared(source: EncoderSource, bits: int, depth: int, outputs: Sequence[str]) -> Path:
     recipe = [*sorted(PARTS.iterdir()), Path(__file__).with_name("assembly.py")]
-    name = checksum(
-        ascii([source.identity, precision, outputs]).encode(), *map(Path.read_bytes, recipe)
-    )
+    name = checksum(ascii([source.identity, bits, outputs]).encode(), *map(Path.read_bytes, recipe))
     path = cache_folder() / "graphs" / name
     if not _is_sound(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +88,7 @@ def _prepared(source: EncoderSource, precision: str, depth: int, outputs: Sequen
                     shutil.rmtree(path)
                 for old in sorted(path.parent.glob("*/"), key=os.path.getmtime)[: 1 - GRAPHS_KEPT]:
                     shutil.rmtree(old, ignore_errors=True)
-                _build(path, source, precision, depth, outputs)
+                _build(path, source, bits, depth, outputs)
     with suppress(OSError):  # a cache may be read-only
         os.utime(path)
     return path
@@ -112,13 +111,13 @@ def _checksum_of(folder: Path) -> bytes:
 
 
 def _build(
-    path: Path, source: EncoderSource, precision: str, depth: int, outputs: Sequence[str]
+    path: Path, source: EncoderSource, bits: int, depth: int, outputs: Sequence[str]
 ) -> None:
     from earwitness.runtime import assembly  # only a first run pays for importing onnx
 
     _, weights = read_conformer(source.name, source.revision, depth)
     model, weights = assembly.encoder_graph(depth, outputs, weights)
-    arrays = assembly.with_int8(model, weights) if precision == "int8" else iter(weights.items())
+    arrays = assembly.with_int8(model, weights, bits) if bits < 32 else iter(weights.items())
     with replacing(path) as partial:
         partial.mkdir()
         assembly.write_graph(partial / GRAPH_FILE, model, arrays)

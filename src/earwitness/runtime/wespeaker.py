@@ -8,7 +8,7 @@ from earwitness.audio.spectra import MEL_BINS, filterbank_matrices
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.audio.windows import Windowing
 from earwitness.errors import ModelError
-from earwitness.hardware import usable_cores
+from earwitness.hardware import may_saturate, usable_cores
 from earwitness.runtime.batching import Batcher
 from earwitness.runtime.parts import INPUT, PARTS
 from earwitness.runtime.passes import SPEAKER, WindowResult
@@ -24,7 +24,7 @@ class WespeakerPass:
         self.filterbank = open_session(PARTS / "log_mel.onnx")
         self.matrices = filterbank_matrices("hamming")
         try:
-            self.session = open_session(graph)
+            self.session = open_session(graph, guarded=may_saturate())
             if self._embed(np.zeros(SAMPLE_RATE, np.float32)).ndim != 1:
                 raise ValueError("its output is not one vector for each recording")
         except Exception as error:  # ONNX Runtime's errors share no base class
