@@ -170,7 +170,7 @@ def test_a_run_does_not_resume_from_a_changed_starting_model(trained, tmp_path, 
         trained("adapt", **start)
     other = trained("adapt", "other", seed=7, **{"warm_start.model": None})
     write_model(tmp_path / "start", other, overwrite=True)
-    with pytest.raises(UsageError, match="starting model"):
+    with pytest.raises(UsageError, match="data or start"):
         trained("adapt", **start)
 
 

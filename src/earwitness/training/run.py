@@ -167,7 +167,7 @@ class Run:
         same = mark.exists() and mark.read_text() == digest.hexdigest()
         if not same and not overwrite and any(folder.glob("**/*.safetensors")):
             raise UsageError(
-                f"{folder.parent}: holds an unfinished run of another recipe, data or starting model; "
+                f"{folder.parent}: holds an unfinished run of another recipe, data or start; "
                 "finish that, choose another folder, or use --overwrite"
             )
         for path in (folder.parent / name for name in history.FILES):
