@@ -3,7 +3,8 @@
     python benchmarks/accuracy.py CORPUS RESULTS [--model M] [PART...]
 
 CORPUS holds the model card's lists, such as `detect-test.csv`. The records are kept in RESULTS,
-so a second run only prints. Intervals are 95 % bootstrap intervals over clips.
+so a second run only prints. Intervals are 95 % bootstrap intervals over clips. `conditions.py` says
+what else the conditions need.
 """
 
 import argparse
@@ -16,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from conditions import Change, Surroundings, codec
 
 from earwitness import Model, load
-from earwitness.audio import compression, degradations
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import Clip, read_manifest
@@ -28,27 +29,7 @@ from earwitness.files import write_text
 from earwitness.tables.rendering import Grid, markdown
 
 Record = dict[str, Any]
-Change = Callable[[Waveform, np.random.Generator], Waveform]
-
-
-def codec(name: str, rate_hz: int, kilobits: int = 0) -> Change:
-    return lambda sound, _: compression.through_codec(
-        sound, compression.CODECS[name], rate_hz, kilobits
-    )
-
-
-CHANNELS: dict[str, Change] = {
-    "clean": lambda sound, _: sound,
-    "Opus 16 kbit/s": codec("opus", 16_000, 16),
-    "8 kHz mu-law": codec("mulaw", 8000),
-    "MP3 32 kbit/s": codec("mp3", 16_000, 32),
-    "white noise at 15 dB": lambda sound, rng: degradations.with_noise(
-        sound, degradations.coloured_noise(len(sound), 0, rng), 15
-    ),
-    "room of 0.6 s": lambda sound, rng: degradations.in_room(
-        sound, degradations.room_response(0.6, 3, rng)
-    ),
-}
+CONDITION_SECONDS = 2.5, 5  # the shortest clip, and how much of a longer one is heard
 HARMLESS: dict[str, Change] = {
     "30 dB quieter": lambda sound, _: sound / 31.6,
     "2 s of silence at each end": lambda sound, _: np.pad(sound, 2 * SAMPLE_RATE),
@@ -61,8 +42,8 @@ HARMLESS: dict[str, Change] = {
 
 class Bench:
     def __init__(self, corpus: Path, results: Path, model: str) -> None:
-        self.results, self.model = results, load(model)
-        names = "detect-test", "real-test", "resynthesis-test"
+        self.corpus, self.results, self.model = corpus, results, load(model)
+        names = "wild-dev", "wild-test", "detect-test", "real-test", "resynthesis-test"
         self.lists = {name: read_manifest(corpus / f"{name}.csv") for name in names}
 
     def score(
@@ -75,7 +56,7 @@ class Bench:
         return list(json.loads(path.read_text()))
 
     def heard(self, listed: str, condition: str = "clean", step: int = 1) -> list[Record]:
-        clips, change = self.lists[listed][::step], (CHANNELS | HARMLESS)[condition]
+        clips, change = self.lists[listed][::step], HARMLESS.get(condition, lambda sound, _: sound)
         sounds = (change(read_waveform(clip.path), _rng(clip)) for clip in clips)
         records = self.score(f"{listed}, {condition}", sounds)
         return [dict(c.columns) | record for c, record in zip(clips, records, strict=True)]
@@ -110,26 +91,59 @@ def error_rate(records: Sequence[Record]) -> str:
     return "{:.1f} ({:.1f}-{:.1f})".format(100 * found[0, 0], *interval(100 * drawn[:, 0, 0]))
 
 
-def by_channel(bench: Bench, conditions: Iterable[str] = CHANNELS) -> Grid:
+VERDICTS = {
+    "people accused": ("bonafide", "spoof"),
+    "fakes passed": ("spoof", "bonafide"),
+    "people cleared": ("bonafide", "bonafide"),
+    "fakes caught": ("spoof", "spoof"),
+}
+
+
+def by_list(bench: Bench) -> Grid:
     rows = []
-    for condition in conditions:
-        test, real = (bench.heard(name, condition) for name in ("detect-test", "real-test"))
-        humans, fakes = of(test, "bonafide"), of(test, "spoof")
-        verdicts = (humans, "spoof"), (humans, "bonafide"), (fakes, "spoof"), (fakes, "bonafide")
-        cost = f"{cllr(scores(humans), scores(fakes)):.2f}"
-        shares = [called(*pair) for pair in (*verdicts, (real, "spoof"), (real, "bonafide"))]
-        rows.append([condition, error_rate(test), cost, *shares])
-    header = ["channel", "EER", "Cllr", "humans: spoof", "humans: bonafide", "fakes: spoof"]
-    return Grid("By channel", [*header, "fakes: bonafide", "real: spoof", "real: bonafide"], rows)
+    for name in bench.lists:
+        records = bench.heard(name)
+        humans, fakes = of(records, "bonafide"), of(records, "spoof")
+        cost = f"{cllr(scores(humans), scores(fakes)):.2f}" if fakes else "-"
+        shares = [called(of(records, label), verdict) for label, verdict in VERDICTS.values()]
+        rate = error_rate(records) if fakes else "-"
+        rows.append([name, f"{len(humans):,} + {len(fakes)}", rate, cost, *shares])
+    return Grid("By list", ["list", "humans + fakes", "EER", "Cllr", *VERDICTS], rows)
+
+
+def by_condition(bench: Bench) -> list[Grid]:
+    around, (shortest, longest) = Surroundings(bench.corpus, test=True), CONDITION_SECONDS
+    listed = bench.lists["wild-test"]
+    clips = [clip for clip in listed if float(clip.columns["seconds"]) >= shortest]
+    clips = [clip for n, clip in enumerate(clips) if clip.label == "bonafide" or n % 2]
+    sounds = [read_waveform(clip.path)[: longest * SAMPLE_RATE] for clip in clips]
+    human = np.array([clip.label == "bonafide" for clip in clips])
+
+    def figures(name: str, change: Change) -> list[float]:
+        changed = (change(sound, _rng(clip)) for sound, clip in zip(sounds, clips, strict=True))
+        records = bench.score(name, changed)
+        verdicts, found = np.array([record["verdict"] for record in records]), scores(records)
+        shares = [np.mean(verdicts[human == (a == "bonafide")] == b) for a, b in VERDICTS.values()]
+        right = np.mean(verdicts == np.where(human, "bonafide", "spoof"))
+        return [eer(found[human], found[~human]), *shares, right]
+
+    grids = []
+    for kind, changes in ("Familiar", around.familiar()), ("Unfamiliar", around.unfamiliar()):
+        table = {name: figures(name, change) for name, change in changes.items()}
+        table["mean"] = np.mean(list(table.values()), 0).tolist()
+        rows = [[name, *(f"{100 * value:.1f}" for value in row)] for name, row in table.items()]
+        title = f"{kind} conditions, on {human.sum()} humans and {(~human).sum()} fakes"
+        grids.append(Grid(title, ["condition", "EER", *VERDICTS, "right"], rows))
+    return grids
 
 
 def by_group(title: str, records: Sequence[Record], key: Callable[[Record], str]) -> Grid:
-    """Groups of fewer than 15 clips are pooled. A group without humans is set against all."""
+    """Groups of fewer than 25 clips are pooled. A group without humans is set against all."""
     groups, everyone = defaultdict(list), of(records, "bonafide")
     for record in records:
         groups[key(record)].append(record)
     groups.pop("", None)
-    for name in [name for name, members in groups.items() if len(members) < 15]:
+    for name in [name for name, members in groups.items() if len(members) < 25]:
         groups["~others"] += groups.pop(name)
     rows = []
     for name, members in sorted(groups.items()):
@@ -148,12 +162,11 @@ def duration_of(record: Record) -> str:
 
 
 def breakdowns(bench: Bench) -> list[Grid]:
-    test, real = bench.heard("detect-test"), bench.heard("real-test")
+    test, real = bench.heard("wild-test") + bench.heard("detect-test"), bench.heard("real-test")
     return [
         by_group("generator", test, lambda r: r["system"] if r["label"] == "spoof" else ""),
         by_group("language", test + real, lambda r: r["language"]),
         by_group("speech", test + real, duration_of),
-        by_group("kind", bench.heard("resynthesis-test"), lambda r: r["kind"]),
     ]
 
 
@@ -194,8 +207,8 @@ def languages(bench: Bench, corpus: Path) -> Grid:
 
 def precisions(bench: Bench) -> Grid:
     """The model's own precision against float32."""
-    own, exact = bench.heard("detect-test"), Model(bench.model.stored, precision="float32")
-    sounds = (read_waveform(clip.path) for clip in bench.lists["detect-test"])
+    own, exact = bench.heard("detect-test")[::4], Model(bench.model.stored, precision="float32")
+    sounds = (read_waveform(clip.path) for clip in bench.lists["detect-test"][::4])
     slow = [a | b for a, b in zip(own, bench.score("float32", sounds, exact), strict=True)]
     changed = sum(a["verdict"] != b["verdict"] for a, b in zip(own, slow, strict=True))
     moved = np.abs(scores(own) - scores(slow))
@@ -256,8 +269,8 @@ def long_recordings(bench: Bench, corpus: Path) -> Grid:
 
 def main() -> None:
     parts: dict[str, Callable[[Bench], list[Grid]]] = {
-        "clean": lambda bench: [by_channel(bench, ["clean"])],
-        "channels": lambda bench: [by_channel(bench)],
+        "clean": lambda bench: [by_list(bench)],
+        "conditions": by_condition,
         "groups": breakdowns,
         "audit": lambda bench: [audit(bench), languages(bench, options.corpus)],
         "precision": lambda bench: [precisions(bench)],
@@ -266,7 +279,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("corpus", type=Path)
     parser.add_argument("results", type=Path)
-    parser.add_argument("parts", nargs="*", default=list(parts)[1:], help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--model", default="default")
     options = parser.parse_intermixed_args()
     bench = Bench(options.corpus, options.results, options.model)

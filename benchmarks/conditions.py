@@ -126,11 +126,6 @@ class Surroundings:
             "playback": chained(self.room, self.under("noise", 20), sox("highpass 250"), opus),
             "noise at 15 dB, AMR": chained(self.under("noise", 15), amr),
             "music, clipping, Opus": chained(self.under("music", 12), clipped, opus),
-        }
-
-    def unfamiliar(self) -> dict[str, Change]:
-        """Of kinds that training lacks."""
-        return {
             "GSM": ffmpeg("-ar 8000 -c:a libgsm_ms"),
             "Speex, 6 kbit/s": ffmpeg("-ar 8000 -c:a libspeex -b:a 6k", "ogg"),
             "echo": sox("echo 0.8 0.7 120 0.5"),
@@ -138,12 +133,12 @@ class Surroundings:
             "low-pass at 1.5 kHz": sox("sinc -1500"),
             "5 bits": lambda sound, _: np.round(15 * sound / np.abs(sound).max()) / 15,
             "phase vocoder, 3 semitones down": ffmpeg("-af rubberband=pitch=0.84"),
-            "tremolo": sox("tremolo 9 70"),
         }
 
-    def untried(self) -> dict[str, Change]:
-        """Unfamiliar too, and never looked at while the models were chosen."""
+    def unfamiliar(self) -> dict[str, Change]:
+        """Of kinds that training lacks. Only the first was looked at while models were chosen."""
         return {
+            "tremolo": sox("tremolo 9 70"),
             "flanger": sox("flanger"),
             "high-pass at 1 kHz": sox("sinc 1000"),
             "aliasing": lambda sound, _: sound[::3].repeat(3),

@@ -64,7 +64,7 @@ def griffin_lim(waveform: Waveform, rng: np.random.Generator) -> np.ndarray:
     return samples.numpy()
 
 
-METHODS = {"mimi": (mimi, 900), "world": (world, 150), "griffin-lim": (griffin_lim, 150)}
+METHODS = {"mimi": (mimi, 500), "world": (world, 120), "griffin-lim": (griffin_lim, 120)}
 
 
 def main() -> None:

@@ -49,3 +49,13 @@ def test_conditions_scale_the_evidence_but_are_none_themselves():
     fitted = fit_adjustment(scores, {"seconds": 1 + long}, positive)
     found = fitted.apply([0, 0, 1, 1, 1], {"seconds": [1, 2, 1, 2, 99]})
     assert found == pytest.approx([0, 0, 1, 3, 3], abs=0.15)
+
+
+def test_with_groups_the_targets_hold_in_the_worst_one():
+    scores, positive = gaussians(3)
+    hard = np.arange(len(scores)) < 2000
+    scores = np.where(hard & ~positive, scores + 1.5, scores)
+    pooled, worst = (fit_calibration(scores, positive, Targets(), groups=g) for g in (None, hard))
+    passed = [np.mean(c.apply(scores[hard & ~positive]) >= c.accept_above) for c in (pooled, worst)]
+    assert passed[0] > 0.1 and 0.015 < passed[1] <= 0.02
+    assert worst.rates.false_accept == pytest.approx(passed[1])

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,11 +11,16 @@ from recordings import HUMAN, RATE, SYNTHETIC, speech, write
 
 import earwitness
 from earwitness.audio.decoding import Recording
+from earwitness.audio.degradations import with_noise
 from earwitness.corpora.manifest import read_manifest
 from earwitness.errors import ModelError
+from earwitness.evaluation.calibration import Calibration
 from earwitness.inference import model
 from earwitness.inference.embeddings import read_embeddings, write_embeddings
 from earwitness.inference.verification import joint_verdict
+
+SAVED_BY_0_2 = Path(__file__).parents[1] / "released" / "default-0.2.npz"
+"""The first 50,000 samples of the human sample."""
 
 
 def records(run):
@@ -50,13 +56,36 @@ def test_a_synthetic_voice_is_spoof_however_well_it_matches(default):
     assert joint_verdict("accept", "uncertain") == "uncertain"
 
 
-def test_less_speech_is_weaker_evidence(default):
-    one, other = (default.embed((half, RATE)) for half in np.split(speech(), [50_000]))
-    questioned = speech()[50_000:], RATE
-    assert one.vector @ other.vector > 0.3
-    brief, long = (replace(one, speech_seconds=seconds) for seconds in (0.7, 20))
-    scores = [default.verify(known, questioned).speaker_score for known in (brief, long)]
-    assert 0 < scores[0] < scores[1]
+def test_strangers_over_one_hum_are_not_matched(default):
+    turns = 2 * np.pi * 50 * np.arange(RATE) / RATE
+    hum = sum(np.sin(n * turns) / n for n in range(1, 12))
+    one, other = ((with_noise(speech(voice), hum, 10), RATE) for voice in (HUMAN, SYNTHETIC))
+    assert default.verify(one, other).speaker_score < 0
+
+
+def test_a_voice_saved_by_release_0_2_is_judged_by_its_own_head(default, cli, tmp_path):
+    late = write(tmp_path / "late.wav", speech()[50_000:])
+    record = default.verify(SAVED_BY_0_2, late)
+    assert record.model.startswith("speaker-0.2@") and record.speaker_score > 2
+    assert record.bonafide_score == pytest.approx(default.detect(late).score, abs=1e-4)
+    fresh = earwitness.load("speaker-0.2").verify((speech()[:50_000], RATE), late)
+    assert record.speaker_score == pytest.approx(fresh.speaker_score, abs=0.3)
+
+    write_embeddings(new := tmp_path / "new.npz", [default.embed((speech()[:50_000], RATE))])
+    lines = [f"{new} {late}", f"{SAVED_BY_0_2} {late}", f"{new} {SYNTHETIC}"]
+    (tmp_path / "trials.txt").write_text("\n".join(lines))
+    found = records(cli("verify", "--trials", tmp_path / "trials.txt"))
+    assert [one["model"] for one in found] == [default.version, record.model, default.version]
+    assert found[1]["speaker_score"] == record.speaker_score
+    with pytest.raises(ModelError, match="different speaker heads"):
+        default.verify([SAVED_BY_0_2, new], late)
+
+
+def test_thresholds_of_ones_own_are_not_bypassed_for_an_earlier_voice(default):
+    strict = default.speaker.model_copy(update={"calibration": Calibration(accept_above=9)})
+    config = default.stored.config.model_copy(update={"speaker": strict})
+    with pytest.raises(ModelError, match="embedded by speaker head"):
+        earwitness.Model(replace(default.stored, config=config)).verify(SAVED_BY_0_2, HUMAN)
 
 
 def test_a_trial_list_reads_each_file_once_in_one_pass(cli, trials, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Lossy codecs that speech is sent through, for augmentation."""
 
 import io
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +39,11 @@ CODECS = {
     "gsm": Codec("sox", "gsm", (8000,)),
     "speex": Codec("ffmpeg", "ogg", (8000, 16_000), (6, 8, 11, 15)),
 }
+
+
+def program_missing_for(name: str) -> str | None:
+    encoder = CODECS[name].encoder
+    return encoder if encoder in PROGRAMS and not shutil.which(encoder) else None
 
 
 def encode(waveform: Waveform, codec: Codec, rate_hz: int, kilobits: float = 0) -> bytes:

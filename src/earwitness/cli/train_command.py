@@ -19,7 +19,8 @@ def train(
     ],
     output: Annotated[Path, typer.Option("-o", "--output", help="The model folder to write.")],
     dev: Annotated[
-        Path | None, typer.Option(help="A manifest to choose the epoch and calibrate on.")
+        list[Path] | None,
+        typer.Option(help="A manifest to choose the epoch and calibrate on; may be repeated."),
     ] = None,
     assignments: SetOption = None,
     onto: Annotated[

@@ -84,7 +84,7 @@ def show_detections(file: TextIO, records: Iterable[Detection], calibration: Cal
     ]
     if rates := calibration.rates:
         notes.append(
-            f"In validation, {rates.false_reject:.1%} of real clips were called spoof and "
+            f"In validation, up to {rates.false_reject:.1%} of real clips were called spoof, and "
             f"{rates.false_accept:.1%} of fakes bonafide."
         )
     console.print("\n".join([*notes, CAUTION]), style="dim")
@@ -113,7 +113,7 @@ def show_verifications(
     notes = ["\nScores are natural-log likelihood ratios; above 0 favours the known, human voice."]
     if rates := calibration.rates:
         notes.append(
-            f"In validation, {rates.false_accept:.1%} of impostors passed the speaker test and "
-            f"{rates.false_reject:.1%} of true pairs were called different."
+            f"In validation, up to {rates.false_accept:.1%} of impostors passed the speaker test, "
+            f"and {rates.false_reject:.1%} of true pairs were called different."
         )
     console.print("\n".join([*notes, CAUTION]), style="dim")

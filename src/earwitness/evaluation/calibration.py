@@ -16,6 +16,7 @@ from earwitness.settings import Settings
 log = logging.getLogger("earwitness")
 Floats = NDArray[np.float64]
 SMALLEST_SLOPE = 1e-3
+FEWEST_IN_GROUP = 100
 
 
 class Targets(Settings):
@@ -31,7 +32,8 @@ SPEAKER_TARGETS = Targets(false_reject=0.01, false_accept=0.002)
 
 
 class Rates(Settings):
-    """What the thresholds did on the scores that they were fitted to."""
+    """What the thresholds did on the scores that they were fitted to. If those came in groups,
+    each rate of error is the worst group's."""
 
     positives: int
     negatives: int
@@ -81,7 +83,11 @@ class Calibration(Settings):
 
 
 def fit_calibration(
-    scores: ArrayLike, positive: ArrayLike, targets: Targets, weights: ArrayLike | None = None
+    scores: ArrayLike,
+    positive: ArrayLike,
+    targets: Targets,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Calibration:
     """Likelihood ratios by logistic regression, then `with_thresholds`. Never flips a sign."""
     scores = np.asarray(scores, np.float64)
@@ -91,7 +97,12 @@ def fit_calibration(
         scale = SMALLEST_SLOPE / (scores.std() or 1)
         offset = -scale * scores.mean()
     return with_thresholds(
-        Calibration(scale=float(scale), offset=float(offset)), scores, positive, targets, weights
+        Calibration(scale=float(scale), offset=float(offset)),
+        scores,
+        positive,
+        targets,
+        weights,
+        groups,
     )
 
 
@@ -101,18 +112,23 @@ def with_thresholds(
     positive: ArrayLike,
     targets: Targets,
     weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Calibration:
-    """Place both thresholds on the calibrated `scores`. If they cross, their midpoint serves."""
+    """Place both thresholds on the calibrated `scores`. If they cross, their midpoint serves.
+
+    The targets are met over all the trials, and in each of their `groups` that is not tiny.
+    """
     ratios, positive = calibration.apply(scores), np.asarray(positive, bool)
     shares = np.ones(len(ratios)) if weights is None else np.asarray(weights, np.float64)
     if min(positive.sum(), (~positive).sum()) < 2:
         raise DataError("thresholds need at least two scores of each class")
-    low = _lower_tail(ratios[positive], shares[positive], targets.false_reject)
-    high = -_lower_tail(-ratios[~positive], shares[~positive], targets.false_accept)
+    positives, negatives = _cases(positive, groups), _cases(~positive, groups)
+    low = min(_lower_tail(ratios[own], shares[own], targets.false_reject) for own in positives)
+    high = -min(_lower_tail(-ratios[own], shares[own], targets.false_accept) for own in negatives)
     high = float(np.nextafter(high, np.inf))
     if low > high:
         low = high = (low + high) / 2
-    return _deciding(calibration, low, high, ratios, positive, shares)
+    return _deciding(calibration, low, high, ratios, positive, shares, groups)
 
 
 def held_back(
@@ -149,6 +165,7 @@ def _deciding(
     ratios: Floats,
     positive: NDArray[np.bool_],
     shares: Floats,
+    groups: ArrayLike | None = None,
 ) -> Calibration:
     def share(members: NDArray[np.bool_], decided: NDArray[np.bool_]) -> float:
         return float(np.average(decided[members], weights=shares[members]))
@@ -156,14 +173,22 @@ def _deciding(
     rates = Rates(
         positives=int(positive.sum()),
         negatives=int((~positive).sum()),
-        false_reject=share(positive, ratios < low),
+        false_reject=max(share(own, ratios < low) for own in _cases(positive, groups)),
         true_accept=share(positive, ratios >= high),
-        false_accept=share(~positive, ratios >= high),
+        false_accept=max(share(own, ratios >= high) for own in _cases(~positive, groups)),
         true_reject=share(~positive, ratios < low),
     )
     return calibration.model_copy(
         update={"reject_below": low, "accept_above": high, "rates": rates}
     )
+
+
+def _cases(members: NDArray[np.bool_], groups: ArrayLike | None) -> list[NDArray[np.bool_]]:
+    """All the `members`, then those of each group."""
+    if groups is None:
+        return [members]
+    parts = (members & (np.asarray(groups) == group) for group in np.unique(groups))
+    return [members, *(part for part in parts if part.sum() >= FEWEST_IN_GROUP)]
 
 
 def _lower_tail(values: Floats, weights: Floats, rate: float) -> float:

@@ -33,6 +33,7 @@ from earwitness.runtime.wespeaker import WespeakerPass
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR
 
 EVEN_ODDS = 0.5
+EARLIER_SPEAKER = "speaker-0.2"
 COHORT = f"{SPEAKER}.cohort"
 Known: TypeAlias = Source | Input | Embedding
 Heard: TypeAlias = Callable[[float], None] | None
@@ -156,13 +157,14 @@ class Model:
         """One known person against recordings, folders and manifests, in order."""
         given = _as_list(known)
         saved = [one for source in given for one in self._saved(source)]
+        judge = self._with_head_of(saved)
         audio = [s for s in given if not isinstance(s, Embedding) and not holds_embeddings(s)]
         enrolled = list(expand(audio))
         asked = by_channel(expand(questioned), channel, **options)
-        sides = self._sides(chain(enrolled, asked), heard)
+        sides = judge._sides(chain(enrolled, asked), heard)
         name, count = KNOWN_SEPARATOR.join(map(_name, given)), len(enrolled)
         trials = [(name, n) for n in range(len(sides) - count)]
-        return self._judge({name: saved + sides[:count]}, sides[count:], trials)
+        return judge._judge({name: saved + sides[:count]}, sides[count:], trials)
 
     def verify_trials(
         self,
@@ -194,23 +196,37 @@ class Model:
             for name in dict.fromkeys(listed.known)
         }
         saved = {place: self._saved(place) for places in enrolled.values() for place in places}
-        audio = (single(place) for place in saved if not saved[place])
-        files = list(dict.fromkeys(chain(*asked.values(), audio)))
-        found = dict(zip(files, self._sides(files, heard), strict=True))
-        known = {
-            name: [side for place in places for side in saved[place] or [found[single(place)]]]
-            for name, places in enrolled.items()
+        saved_for = {
+            name: [s for p in places for s in saved[p]] for name, places in enrolled.items()
         }
-        numbers: dict[str, range] = {}
-        questioned: list[Side] = []
-        for name, items in asked.items():
-            numbers[name] = range(len(questioned), len(questioned) + len(items))
-            questioned += [
-                replace(found[item], name=_with_channel(name, item) if channel == "each" else name)
-                for item in items
-            ]
-        names = zip(listed.known, listed.questioned, strict=True)
-        return self._judge(known, questioned, ((a, n) for a, b in names for n in numbers[b]))
+        judges = {name: self._with_head_of(sides) for name, sides in saved_for.items()}
+        trial_names = list(zip(listed.known, listed.questioned, strict=True))
+
+        def judged_by(judge: Model) -> Iterator[Verification]:
+            own = [(known, name) for known, name in trial_names if judges[known] is judge]
+            people = {known: enrolled[known] for known, _ in own}
+            items = {name: asked[name] for _, name in own}
+            audio = (single(p) for places in people.values() for p in places if not saved[p])
+            files = list(dict.fromkeys(chain(*items.values(), audio)))
+            found = dict(zip(files, judge._sides(files, heard), strict=True))
+            known = {
+                name: [side for p in places for side in saved[p] or [found[single(p)]]]
+                for name, places in people.items()
+            }
+            numbers: dict[str, range] = {}
+            sides: list[Side] = []
+            for name, channels in items.items():
+                numbers[name] = range(len(sides), len(sides) + len(channels))
+                sides += [
+                    replace(
+                        found[one], name=_with_channel(name, one) if channel == "each" else name
+                    )
+                    for one in channels
+                ]
+            return judge._judge(known, sides, ((a, n) for a, b in own for n in numbers[b]))
+
+        records = {judge: judged_by(judge) for judge in dict.fromkeys(judges.values())}
+        return (next(records[judges[known]]) for known, name in trial_names for _ in asked[name])
 
     def download(self) -> None:
         """Fetch, check and prepare now all that any call could need."""
@@ -264,12 +280,39 @@ class Model:
         if isinstance(source, str | os.PathLike) and holds_embeddings(source):
             found = read_embeddings(source)
         if others := {one.head for one in found} - {self.stored.speaker_head}:
-            raise ModelError(
-                f"{_name(source)}: embedded by speaker "
-                f"head {others.pop()}, but {self.version} has head {self.stored.speaker_head}; "
-                "embed the recordings again with this model"
-            )
+            earlier = self._earlier
+            if not earlier or others != {earlier.stored.speaker_head}:
+                raise ModelError(
+                    f"{_name(source)}: embedded by speaker "
+                    f"head {others.pop()}, but {self.version} has head {self.stored.speaker_head}; "
+                    "embed the recordings again with this model"
+                )
         return [Side(one.path, one) for one in found]
+
+    @cached_property
+    def _earlier(self) -> "Model | None":
+        """For voices that were saved with the default's earlier speaker head, and whose audio may
+        be gone. Only the default's own head and thresholds give way to it."""
+        default = read_model()
+        if (self.speaker, self.stored.speaker_head) != (
+            default.config.speaker,
+            default.speaker_head,
+        ):
+            return None
+        earlier = read_model(EARLIER_SPEAKER)
+        if self.stored.config.detector not in (None, default.config.detector):
+            earlier = earlier.completed_by(self.stored)
+        return Model(earlier, self._device, self._precision)
+
+    def _with_head_of(self, saved: Sequence[Side]) -> "Model":
+        """The model to compare one person's `_saved` voices with."""
+        heads = {side.embedding.head: side.name for side in saved}
+        if len(heads) > 1:
+            raise ModelError(
+                f"{' and '.join(heads.values())}: embedded by different speaker heads, so they "
+                f"cannot be one voice; embed the newer one again with --model {EARLIER_SPEAKER}"
+            )
+        return self._earlier or self if heads.keys() - {self.stored.speaker_head} else self
 
     def _sides(self, inputs: Iterable[Input], heard: Heard) -> list[Side]:
         detector = self._whole.config.detector

@@ -1,16 +1,14 @@
 """The `config.json` of a model folder."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Adjustment, Calibration
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.head_settings import (
-    AnyHead,
-)
-from earwitness.settings import Settings
+from earwitness.models.head_settings import AnyHead
+from earwitness.settings import Settings, added
 
 FORMAT = 1
 
@@ -55,8 +53,22 @@ class SpeakerConfig(Settings):
     """`onnx` is the folder's `speaker.onnx`, in WeSpeaker's format."""
     cohort_top: NonNegativeInt = 0
     """How many of the nearest embeddings in the tensor `cohort` normalise a score."""
+    likeness: float = added(0, ge=0, lt=1)
+    """Strangers who share a room, a line or their words sound alike. So where the cosine of two
+    embeddings' sketches is unusually high, this share of the excess is taken off their score."""
     adjustment: Adjustment = Adjustment()
     calibration: Calibration = Calibration()
+
+    @property
+    def sketch(self) -> int:
+        """How many values at the end of an embedding are its sketch."""
+        return getattr(self.network.head, "sketch", 0) if self.network != "onnx" else 0
+
+    @model_validator(mode="after")
+    def _likeness_has_a_sketch(self) -> Self:
+        if self.likeness and not self.sketch:
+            raise ValueError("likeness needs a head with a sketch")
+        return self
 
 
 class ModelConfig(Settings):

@@ -149,6 +149,7 @@ def _require_fit(config: ModelConfig, tensors: Tensors) -> None:
             raise ValueError("its heads are larger than its weights")
         if part is config.speaker and (cohort := tensors.get("speaker.cohort")) is not None:
             width = getattr(network.head, "outputs", None)
+            width = width and width + config.speaker.sketch
             if cohort.ndim != 2 or not cohort.size or width not in (None, cohort.shape[1]):
                 raise ValueError("its cohort does not fit its speaker head")
 

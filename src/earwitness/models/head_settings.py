@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from earwitness.settings import Settings
+from earwitness.settings import Settings, added
 
 Form = Literal["frames", "sparse", "layer-mean", "statistics", "units"]
 """Each layer's frames; every fourth of them; the layers' mean; each layer pooled over time; or the
@@ -54,6 +54,15 @@ class UnitsSettings(HeadSettings):
     kind: Literal["units"] = "units"
     dropout: Dropout = 0
     outputs: PositiveInt = 2
+    means: bool = added(True)
+    """Read the units' means as well as their deviations."""
+    shrinkage: PositiveFloat | None = added(None)
+    """As for a `pooled` head."""
+    sketch: NonNegativeInt = added(0)
+    """End each embedding with this many sums of all the inputs, for `calibration.likeness`."""
+    novelty: NonNegativeInt = added(0)
+    """Keep this many directions in which the training windows vary, and shrink the scores of a
+    window that lies far outside them."""
 
 
 class FramewiseSettings(HeadSettings):

@@ -1,12 +1,14 @@
-"""Stored heads that are linear in their inputs, multiplied out into one matrix for NumPy."""
+"""Stored heads that are linear in their inputs, in NumPy."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from earwitness.errors import ModelError
+from earwitness.models import unit_measures
 from earwitness.models.config import NetworkConfig
 from earwitness.models.folder import Tensors
 from earwitness.models.head_settings import PooledSettings, UnitsSettings
@@ -29,34 +31,58 @@ class LinearHeads:
     ) -> None:
         head = config.head
         assert config.encoder.depth and isinstance(head, PooledSettings | UnitsSettings)
-        self.taps, self.scores = taps_of(head, config.encoder.depth), scores
-        self.on_units = head.kind == "units"
-        width = len(MODULES) * SIZES["intermediate_size"] if self.on_units else SIZES["hidden_size"]
-        size, linear = 2 * len(self.taps) * width, NAMES[head.kind]
-        shapes: dict[str, Any] = {"standardise.mean": (size,), "standardise.deviation": (size,)}
-        shapes |= {f"{linear}.weight": (head.outputs, size), f"{linear}.bias": (head.outputs,)}
+        self.head, self.taps, self.scores = head, taps_of(head, config.encoder.depth), scores
+        shapes = _shapes(head, len(self.taps))
         expected = {f"heads.{n}.{k}": s for n in range(config.heads) for k, s in shapes.items()}
         require_shapes(expected, {k: t for k, t in tensors.items() if "." in k}, source)
-        weight, bias = np.zeros((head.outputs, size), np.float32), np.zeros(head.outputs)
-        for n in range(config.heads):
-            mean, deviation, own, offset = (tensors[f"heads.{n}.{key}"] for key in shapes)
-            scaled = np.divide(own, deviation, dtype=np.float32) / np.float32(config.heads)
-            weight += scaled
-            bias += offset / np.float64(config.heads) - np.vecdot(scaled, mean.astype(np.float32))
-        if scores:
-            weight, bias = weight[1:2] - weight[:1], bias[1] - bias[0]
-        self.weight, self.bias = weight, bias.astype(np.float32)
+        self._weights = [
+            {k.split(".")[-1]: tensors[f"heads.{n}.{k}"].astype(np.float32) for k in shapes}
+            for n in range(config.heads)
+        ]
 
     def __call__(self, values: Mapping[Tap, NDArray[np.float32]]) -> NDArray[Any]:
         """The `outputs` of `Readings`, for one window."""
         rows = np.concatenate([values[tap] for tap in self.taps])  # [layers, rows, size]
         inputs = rows.reshape(1, -1)
-        if self.on_units:
-            spans = whole_and_halves(rows).swapaxes(0, 1)
-            inputs = unit_inputs(spans if self.scores else spans[:1])
-        # Unlike a matrix product, this starts no threads beside the encoder's.
-        outputs: NDArray[Any] = np.vecdot(self.weight, inputs[:, None]) + self.bias
+        if isinstance(self.head, UnitsSettings):
+            spans = whole_and_halves(rows, spans=3 if self.scores else 1)
+            inputs = unit_inputs(spans.swapaxes(0, 1), self.head.means)
+        outputs: NDArray[Any] = np.mean([self._read(inputs, own) for own in self._weights], 0)
         return outputs.squeeze()
+
+    def _read(self, inputs: NDArray[Any], own: Tensors) -> Any:
+        inputs = (inputs - own["mean"]) / own["deviation"]
+        outputs = _product(own["weight"], inputs) + own["bias"]
+        if not self.scores:
+            sketches = [unit_measures.sketch(inputs, own["signs"])] if "signs" in own else []
+            return np.concatenate([outputs, *sketches], 1)
+        raw = outputs[:, 1] - outputs[:, 0]
+        if isinstance(self.head, UnitsSettings) and self.head.novelty:
+            halves = unit_measures.watched(inputs[1:], len(self.taps), self.head.means)
+            along_known = partial(_product, own["directions"])
+            novel = unit_measures.novelty(halves[:1], halves[1:], along_known)
+            raw *= unit_measures.trust(novel, own["limits"])
+        return raw
+
+
+def _product(matrix: NDArray[Any], rows: NDArray[Any]) -> Any:
+    """`rows @ matrix.T`, without starting threads beside the encoder's."""
+    return np.vecdot(matrix, rows[:, None])
+
+
+def _shapes(head: PooledSettings | UnitsSettings, layers: int) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    size, linear = 2 * layers * SIZES["hidden_size"], NAMES[head.kind]
+    if isinstance(head, UnitsSettings):
+        units = layers * len(MODULES) * SIZES["intermediate_size"]
+        size = (1 + head.means) * units
+        if head.sketch:
+            shapes["signs"] = size // head.sketch, head.sketch
+        if head.novelty:
+            shapes["novelty.directions"] = head.novelty, units // unit_measures.WATCHED_STEP
+            shapes["novelty.limits"] = (2,)
+    shapes |= {"standardise.mean": (size,), "standardise.deviation": (size,)}
+    return shapes | {f"{linear}.weight": (head.outputs, size), f"{linear}.bias": (head.outputs,)}
 
 
 def require_shapes(expected: Mapping[str, Any], tensors: Tensors, source: object) -> None:

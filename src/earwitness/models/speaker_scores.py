@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from earwitness.evaluation.calibration import Floats
 from earwitness.models.config import SpeakerConfig
+from earwitness.models.readings import unit
 
 ROWS_AT_ONCE = 8192
+USUAL_LIKENESS = 0.5  # less earns nothing, or a stranger would gain by calling from another room
 
 
 def pair_scores(
@@ -24,10 +26,21 @@ def pair_scores(
     scores, usable = np.full(len(pairs), np.nan), heard[pairs].all(1)
     if usable.any():
         stacked = np.array([vector for vector in vectors if vector is not None])
-        raw = compare(stacked, (heard.cumsum() - 1)[pairs[usable]], cohort, speaker.cohort_top)
+        raw = raw_scores(speaker, cohort, stacked, (heard.cumsum() - 1)[pairs[usable]])
         adjusted = speaker.adjustment.apply(raw, pair_measures(np.array(seconds), pairs[usable]))
         scores[usable] = speaker.calibration.apply(adjusted)
     return scores
+
+
+def raw_scores(
+    speaker: SpeakerConfig, cohort: NDArray[Any] | None, vectors: NDArray[Any], pairs: NDArray[Any]
+) -> Floats:
+    """Before they are adjusted and calibrated."""
+    voices = compare(vectors, pairs, cohort, speaker.cohort_top)
+    if not speaker.likeness:
+        return voices
+    alike = compare(unit(vectors[:, -speaker.sketch :]), pairs, None, 0)
+    return np.asarray(voices - speaker.likeness * (alike - USUAL_LIKENESS).clip(min=0))
 
 
 def compare(

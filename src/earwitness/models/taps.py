@@ -47,8 +47,8 @@ def statistics(frames: Any, arrays: Any = np) -> Any:
     return arrays.stack([mean, (variance + 1e-8) ** 0.5], 1)
 
 
-def whole_and_halves(units: Any, arrays: Any = np) -> Any:
-    """From a `units` tap, `[..., 8, size]`, to `[..., 3, 4, size]`: the window, then each half.
+def whole_and_halves(units: Any, arrays: Any = np, spans: int = 3) -> Any:
+    """From a `units` tap, `[..., 8, size]`, to `[..., spans, 4, size]`: the window, then halves.
 
     A span's rows are a mean and a deviation for each module. The tap has both halves' rows.
     """
@@ -56,14 +56,15 @@ def whole_and_halves(units: Any, arrays: Any = np) -> Any:
     early, late = halves[..., 0, :, :], halves[..., 1, :, :]
     mean, step = (early[..., 0, :] + late[..., 0, :]) / 2, (early[..., 0, :] - late[..., 0, :]) / 2
     variance = (early[..., 1, :] ** 2 + late[..., 1, :] ** 2) / 2 + step**2
-    spans = arrays.stack([arrays.stack([mean, variance**0.5], -2), early, late], -4)
-    return spans.reshape(*units.shape[:-2], 3, -1, units.shape[-1])
+    rows = arrays.stack([arrays.stack([mean, variance**0.5], -2), early, late][:spans], -4)
+    return rows.reshape(*units.shape[:-2], spans, -1, units.shape[-1])
 
 
-def unit_inputs(spans: Any, arrays: Any = np) -> Any:
+def unit_inputs(spans: Any, means: bool, arrays: Any = np) -> Any:
     """From `[batch, layers, 4, size]` to what a `units` head weighs: means and log deviations."""
-    both = arrays.concatenate([spans[:, :, ::2], arrays.log(spans[:, :, 1::2] + 1e-3)], 2)
-    return both.reshape(both.shape[0], -1)
+    inputs = arrays.log(spans[:, :, 1::2] + 1e-3)
+    inputs = arrays.concatenate([spans[:, :, ::2], inputs], 2) if means else inputs
+    return inputs.reshape(inputs.shape[0], -1)
 
 
 def layers_of(head: HeadSettings, depth: int) -> tuple[int, ...]:

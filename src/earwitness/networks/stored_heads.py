@@ -27,7 +27,8 @@ from earwitness.networks.heads.cross_layer import CrossLayerHead
 from earwitness.networks.heads.framewise import FramewiseHead
 from earwitness.networks.heads.head import Head, as_features
 from earwitness.networks.heads.mhfa import MhfaHead
-from earwitness.networks.heads.pooled import MeanHead, PooledHead, UnitsHead
+from earwitness.networks.heads.pooled import MeanHead, PooledHead
+from earwitness.networks.heads.units import UnitsHead
 from earwitness.pretrained.sources import resolve
 
 
@@ -98,6 +99,7 @@ class StoredHeads(nn.Module):
         """The `outputs` of `Readings`, for a batch."""
         features = as_features(self.taps, values)
         outputs = [
-            head.scores(features) if self.scores else head(features) for head in self.members
+            head.scores(features) if self.scores else head.embeddings(features)
+            for head in self.members
         ]
         return torch.stack(outputs).mean(0)

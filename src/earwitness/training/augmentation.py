@@ -1,6 +1,7 @@
 """Random channels for training clips. Each step is taken with its own probability."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -11,14 +12,14 @@ from numpy.random import Generator
 from pydantic import Field
 
 from earwitness.audio import degradations, processing
-from earwitness.audio.compression import CODECS, through_codec
+from earwitness.audio.compression import CODECS, program_missing_for, through_codec
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.rawboost import rawboost
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import read_manifest
-from earwitness.errors import UsageError
 from earwitness.settings import Settings, added
 
+log = logging.getLogger("earwitness")
 Probability = Annotated[float, Field(ge=0, le=1)]
 CodecName = Literal[
     "opus",
@@ -88,22 +89,34 @@ class AugmentSettings(Settings):
     loss: Probability = added(0)
 
 
+def _possible(settings: AugmentSettings) -> AugmentSettings:
+    """Without what lacks its recordings or its program, so that built-in recipes run anywhere."""
+    changes: dict[str, object] = {}
+    for step, key in ("music", "tunes"), ("babble", "talkers"):
+        if getattr(settings, step) and not getattr(settings, key):
+            log.warning("augment.%s is left out: it needs a manifest in augment.%s", step, key)
+            changes[step] = 0
+    missing = {name: program_missing_for(name) for name in settings.codecs}
+    if settings.codec and (kept := tuple(name for name in settings.codecs if not missing[name])):
+        for name in sorted(set(settings.codecs) - set(kept)):
+            log.warning("The codec %s is left out: it needs the program %s", name, missing[name])
+        changes["codecs"] = kept
+    return settings.model_copy(update=changes)
+
+
 def _between(bounds: tuple[float, float], rng: Generator) -> float:
     return rng.uniform(min(bounds), max(bounds))
 
 
 class Augmenter:
     def __init__(self, settings: AugmentSettings) -> None:
-        self.settings = settings
+        self.settings = settings = _possible(settings)
         self._files: dict[str, list[Path]] = {}
         for key in MANIFESTS:
             manifest = getattr(settings, key)
             clips = read_manifest(manifest, labels=False) if manifest else []
             step = len(clips) // MOST_TALKERS + 1 if key == "talkers" else 1
             self._files[key] = [clip.path for clip in clips[::step]]
-        for step_name, key in ("music", "tunes"), ("babble", "talkers"):
-            if getattr(settings, step_name) and not self._files[key]:
-                raise UsageError(f"augment.{step_name} needs a manifest in augment.{key}")
 
     @cached_property
     def identity(self) -> str:

@@ -15,6 +15,7 @@ from earwitness.networks.quality import Quality
 from earwitness.training.cache import FeatureCache
 from earwitness.training.views import View, Viewer
 
+STACKED = 2048  # the most at once
 WAVEFORM = None
 Example = Mapping[Tap | None, Tensor]
 """One window: its `WAVEFORM`, or what each tap read off it. For scoring, also its `QUALITY`."""
@@ -85,11 +86,13 @@ class LiveExamples:
 def stacked(
     examples: Sequence[Example], device: torch.device
 ) -> Iterator[tuple[list[int], Example]]:
-    """The indices and the stacked values of each group of equally long examples."""
+    """The indices and the stacked values of groups of equally long examples."""
     groups = defaultdict(list)
     for index, example in enumerate(examples):
         groups[tuple(len(values) for values in example.values())].append(index)
-    for indices in groups.values():
+    for indices in (
+        own[n : n + STACKED] for own in groups.values() for n in range(0, len(own), STACKED)
+    ):
         yield (
             indices,
             {

@@ -23,9 +23,9 @@ from earwitness.models.config import (
 from earwitness.models.detector_scores import member_score
 from earwitness.models.folder import StoredModel, Tensors, prefixed
 from earwitness.models.readings import MEASURES, Readings
-from earwitness.models.speaker_scores import compare, pair_measures
-from earwitness.training.recipe import Recipe
-from earwitness.training.tasks import are_human, speaker_trials
+from earwitness.models.speaker_scores import pair_measures, raw_scores
+from earwitness.training.recipe import CalibrationSettings, Recipe
+from earwitness.training.tasks import are_human, numbered, speaker_trials
 from earwitness.training.views import View
 
 FEWEST_FOR_CONDITIONS = 200  # of each class
@@ -59,7 +59,8 @@ def detector(
     if views:
         scores = [member_score(member, one) for one in readings]
         targets = settings.targets or Targets()
-        calibration = fit_calibration(scores, human, targets)
+        degraded = [view.channel is not None for view in views] if settings.channels else None
+        calibration = fit_calibration(scores, human, targets, groups=degraded)
         if adapted:
             clips = Counter(clip.label for clip in {view.clip for view in views})
             sizes = clips["bonafide"], clips["spoof"]
@@ -78,31 +79,42 @@ def speaker_model(
     views: Sequence[View],
     readings: Sequence[Readings],
 ) -> StoredModel:
-    settings, config = recipe.calibration, SpeakerConfig(network=network)
+    config = SpeakerConfig(network=network)
     if views:
-        pairs, target = speaker_trials(views)
         vectors = np.array([one.embedding() for one in readings])
-        scores = compare(vectors, pairs, tensors.get("cohort"), settings.cohort_top)
-        measures = pair_measures(np.array([one.seconds.sum() for one in readings]), pairs)
-        # Each corpus counts equally, lest one whose speakers never change room set the scale.
-        kinds = [
-            (views[a].clip.columns.get("corpus"), t)
-            for (a, _), t in zip(pairs, target, strict=True)
-        ]
-        counts = Counter(kinds)
-        adjustment, weights = config.adjustment, [1 / counts[kind] for kind in kinds]
-        if settings.conditions and _plenty(target):
-            adjustment = fit_adjustment(scores, measures, target, weights)
-        scores = adjustment.apply(scores, measures)
-        config = SpeakerConfig(
-            network=network,
-            cohort_top=settings.cohort_top if "cohort" in tensors else 0,
-            adjustment=adjustment,
-            calibration=fit_calibration(
-                scores, target, settings.targets or SPEAKER_TARGETS, weights
-            ),
-        )
+        seconds = np.array([one.seconds.sum() for one in readings])
+        cohort = tensors.get("cohort")
+        config = calibrated_speaker(network, cohort, recipe.calibration, views, vectors, seconds)
     return StoredModel(ModelConfig(name=recipe.name, speaker=config), prefixed("speaker.", tensors))
+
+
+def calibrated_speaker(
+    network: NetworkConfig,
+    cohort: np.ndarray | None,
+    settings: CalibrationSettings,
+    views: Sequence[View],
+    vectors: np.ndarray,
+    seconds: np.ndarray,
+) -> SpeakerConfig:
+    top = 0 if cohort is None else settings.cohort_top
+    config = SpeakerConfig(network=network, cohort_top=top, likeness=settings.likeness)
+    pairs, target = speaker_trials(views)
+    scores, measures = raw_scores(config, cohort, vectors, pairs), pair_measures(seconds, pairs)
+    # Each corpus counts equally, lest one whose speakers never change room set the scale.
+    corpora = numbered([view.clip.columns.get("corpus", "") for view in views])[pairs[:, 0]]
+    kinds = 2 * corpora + target
+    adjustment, weights = config.adjustment, 1 / np.bincount(kinds)[kinds]
+    if settings.conditions and _plenty(target):
+        adjustment = fit_adjustment(scores, measures, target, weights)
+    groups = None
+    if settings.channels:  # for each corpus and channel: on both sides, or on one; then the rest
+        channels = np.array([0 if view.channel is None else view.channel + 1 for view in views])
+        first, second = np.sort(channels[pairs]).T
+        cases = np.select([first == second, first == 0], [2 * second, 2 * second + 1], 1)
+        groups = corpora * 2 * (settings.channels + 1) + cases
+    targets = settings.targets or SPEAKER_TARGETS
+    fitted = fit_calibration(adjustment.apply(scores, measures), target, targets, weights, groups)
+    return config.model_copy(update={"adjustment": adjustment, "calibration": fitted})
 
 
 def cohort_views(train: Sequence[View]) -> list[View]:

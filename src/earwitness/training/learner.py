@@ -1,6 +1,6 @@
 """All that learns in one run: a head, its loss, and the backbone unless features are cached."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -40,8 +40,11 @@ class Learner(nn.Module):
             (values,) = self.backbone([group[WAVEFORM]], self.taps)
         return as_features(self.taps, values)
 
-    def outputs(self, examples: Sequence[Example], *, scores: bool = False) -> Tensor:
-        order, outputs, head = [], [], self.head.scores if scores else self.head
+    def outputs(
+        self, examples: Sequence[Example], reading: Callable[[Features], Tensor] | None = None
+    ) -> Tensor:
+        """What the loss takes, or else what `reading`, a method of the head, gives."""
+        order, outputs, head = [], [], reading or self.head
         for indices, group in stacked(examples, self.device):
             features = self.features(group)
             with autocast(self.device, self.precision):
@@ -63,12 +66,13 @@ class Learner(nn.Module):
         pooled = not self.backbone and self.taps[0].form in POOLED_ROWS
         size = POOLED_AT_ONCE if pooled else VIEWS_AT_ONCE
         parts = (views[n : n + size] for n in range(0, len(views), size))
+        reading = self.head.scores if scores else self.head.embeddings
         readings: list[Readings | None] = []
         for part in prefetched(lambda vs: list(map(examples.to_score, vs)), parts, self.loaders):
             windows = (window for own in part for window in own)
             rows: list[Any] = []
             while batch := list(islice(windows, size)):
-                rows += self.outputs(batch, scores=scores).cpu()
+                rows += self.outputs(batch, reading).cpu()
             remaining = iter(rows)
             readings += [
                 Readings(

@@ -39,10 +39,7 @@ def plan(recipe: Recipe, manifests: Sequence[Sequence[Clip]], dev: Sequence[Clip
         return Split(train, [weight_of[view.clip] for view in train], held_out)
 
     if dev:
-        # Thresholds should hold through the channels that the model is meant for.
-        degraded = recipe.calibration.conditions and recipe.augment != AugmentSettings()
-        copies = (None, 0) if degraded else (None,)
-        return [split(views, [View(clip, copy) for copy in copies for clip in dev])]
+        return [split(views, heard_through_channels(recipe, dev))]
     if not recipe.data.folds:
         if recipe.keep == "best":
             raise UsageError(f"{recipe.name}: needs development data (--dev), or data.folds")
@@ -60,6 +57,20 @@ def plan(recipe: Recipe, manifests: Sequence[Sequence[Clip]], dev: Sequence[Clip
     return [
         split([view for view in views if fold_of[view.clip] != fold], held_out(fold))
         for fold in range(recipe.data.folds if ensemble else 1)
+    ]
+
+
+def heard_through_channels(recipe: Recipe, dev: Sequence[Clip]) -> list[View]:
+    """Thresholds should hold through the channels that the model is meant for."""
+    settings, views = recipe.calibration, [View(clip) for clip in dev]
+    if not settings.channels:
+        degraded = settings.conditions and recipe.augment != AugmentSettings()
+        return views + [View(clip, 0) for clip in dev if degraded]
+    shared = recipe.task == "speaker"
+    return views + [
+        View(clip, channel=turn if shared else turn * len(dev) + n)
+        for turn in range(settings.channels)
+        for n, clip in enumerate(dev)
     ]
 
 

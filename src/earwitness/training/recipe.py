@@ -17,7 +17,7 @@ from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Targets
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.head_settings import AnyHead
-from earwitness.settings import Settings, overridden, read_toml
+from earwitness.settings import Settings, added, overridden, read_toml
 from earwitness.training.augmentation import AugmentSettings
 
 BUILT_IN = Path(__file__).with_name("recipes")
@@ -85,6 +85,11 @@ class CalibrationSettings(Settings):
     """Allow for duration and, in a detector, for bandwidth and noise."""
     splice_prior: float = Field(0, ge=0, lt=1)
     cohort_top: NonNegativeInt = 0
+    likeness: float = added(0, ge=0, lt=1)
+    """For speakers: how much of two recordings' unusual likeness is taken off their score."""
+    channels: NonNegativeInt = added(0)
+    """Hear each development clip through this many channels too, drawn from `augment`. Speakers
+    share each channel. The thresholds then meet `targets` in the worst case, not on average."""
 
 
 class Recipe(Settings):
@@ -120,6 +125,13 @@ class Recipe(Settings):
         outputs = getattr(self.head, "outputs", None if self.head.kind == "mean" else 2)
         if (outputs == 2) != (self.task == "detection"):
             raise ValueError("a detector's head needs two outputs, and a speaker's head more")
+        sketch = getattr(self.head, "sketch", 0)
+        if self.calibration.likeness and not sketch:
+            raise ValueError("calibration.likeness needs head.sketch")
+        if sketch and self.task == "detection":
+            raise ValueError("head.sketch is for speakers")
+        if getattr(self.head, "novelty", 0) and self.task == "speaker":
+            raise ValueError("head.novelty is for detectors")
         return self
 
     @property

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -47,7 +48,7 @@ PROBING_WINDOWS = 8
 def train(
     recipe: Recipe,
     manifests: Sequence[str | Path],
-    dev: str | Path | None,
+    dev: str | Path | Sequence[str | Path] | None,
     output: str | Path,
     *,
     device: str = "auto",
@@ -60,12 +61,13 @@ def train(
     """
     refuse_to_overwrite(Path(output), overwrite)
     base = read_model(onto) if onto else None
-    clips = {name: read_manifest(name) for name in [*manifests, *filter(None, [dev])]}
+    devs = [dev] if isinstance(dev, str | os.PathLike) else dev or []
+    clips = {name: read_manifest(name) for name in [*manifests, *devs]}
     for name, listed in clips.items():
         checks.require_fit(listed, recipe.task, name)
     with assemble(torch.device(device_name(device))) as (team, own_device):
         lists = [clips[name] for name in manifests]
-        run = Run(recipe, lists, clips[dev] if dev else [], own_device, team)
+        run = Run(recipe, lists, [clip for name in devs for clip in clips[name]], own_device, team)
         run.check()
         return run.train(Path(output), overwrite=overwrite, base=base)
 
@@ -244,7 +246,7 @@ class Run:
             if head.priming_windows:
                 orders, groups = zip(*stacked(sample, self.device), strict=True)
                 in_order = torch.cat([classes[order] for order in orders])
-                head.prime(list(map(learner.features, groups)), in_order)
+                head.prime(map(learner.features, groups), in_order)
             learner.loss = task.new_loss(learner.outputs(sample[:1]).shape[1]).to(self.device)
             if head.priming_windows and isinstance(learner.loss, SpeakerLoss):
                 learner.loss.start_at(learner.outputs(sample), classes)

@@ -79,12 +79,14 @@ def are_human(views: Sequence[View]) -> NDArray[np.bool_]:
 def speaker_trials(views: Sequence[View]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
     """Index pairs, and which are targets. A target's two sides never share a clip or a session.
 
-    Non-targets come from one corpus where they can, since telling corpora apart is no skill.
+    Non-targets come from one corpus where they can, since telling corpora apart is no skill. Of
+    views with several channels, about half of them share one.
     """
     rng = np.random.default_rng(0)
-    speakers = _numbered([view.clip.speaker for view in views])
-    corpora = _numbered([view.clip.columns.get("corpus", "") for view in views])
-    sessions = _numbered(
+    speakers = numbered([view.clip.speaker for view in views])
+    corpora = numbered([view.clip.columns.get("corpus", "") for view in views])
+    channels = numbered([str(view.channel) for view in views])
+    sessions = numbered(
         [v.clip.columns.get("session") or f"{v.clip.path}{v.clip.span}" for v in views]
     )
 
@@ -97,14 +99,17 @@ def speaker_trials(views: Sequence[View]) -> tuple[NDArray[np.intp], NDArray[np.
 
     if not views:
         return np.zeros((0, 2), np.intp), np.zeros(0, bool)
-    targets = pairs_within(speakers, PAIRS_DRAWN)
+    targets, count = pairs_within(speakers, PAIRS_DRAWN), channels.max() + 1
     targets = targets[np.diff(sessions[targets])[:, 0] != 0]
     for groups in corpora, np.zeros_like(corpora):
-        others = pairs_within(groups, PAIRS_DRAWN)
+        others = pairs_within(groups, PAIRS_DRAWN * count)
+        if count > 1:
+            sharing = pairs_within(groups * count + channels, PAIRS_DRAWN * count)
+            others = np.unique(np.concatenate([others, sharing]), axis=0)
         if len(others := others[np.diff(speakers[others])[:, 0] != 0]) > 1:
             break
     return np.concatenate([targets, others]), np.arange(len(targets) + len(others)) < len(targets)
 
 
-def _numbered(names: Sequence[Any]) -> NDArray[np.intp]:
+def numbered(names: Sequence[Any]) -> NDArray[np.intp]:
     return np.unique(names, return_inverse=True)[1]

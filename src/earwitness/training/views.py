@@ -1,6 +1,7 @@
 """A view is one repeatable way to hear a clip: an excerpt, a channel, and the windows of that."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -28,7 +29,8 @@ class View:
     """Which random training window this is; `None` for the whole clip as it would be scored."""
     speed: float = 1.0
     channel: int | None = None
-    """Views with the same number go through the same channel; otherwise each has its own."""
+    """Views with the same number go through the same channel; otherwise each training window
+    has its own, and a whole clip has none."""
 
 
 class Viewer:
@@ -56,13 +58,14 @@ class Viewer:
         else:
             shape = self.windowing.samples, self.windowing.tiles or self.windowing.mode
             parts += [view.copy, shape, self.crop, self.augmenter.identity]
-            parts += [] if view.channel is None else [view.channel]
+        if view.channel is not None:
+            parts += [view.channel, self.augmenter.identity]
         return hashlib.sha256(repr(parts).encode()).digest()
 
     def __call__(self, view: View) -> list[Waveform]:
         """No window if there is too little to score."""
         if view.copy is None:
-            return [w.samples for w in windows(Recording(view.clip.source), self.windowing)]
+            return [window.samples for window in windows(self.whole(view), self.windowing)]
         rng = np.random.default_rng([*self.digest(view.clip), view.copy, round(100 * view.speed)])
         waveform = self._excerpt(read_waveform(view.clip.source), rng)
         if len(waveform) >= SHORTEST_AUGMENTED_SAMPLES:
@@ -72,6 +75,13 @@ class Viewer:
         if self.windowing.tiles:
             return [np.resize(waveform, self.windowing.samples)] if len(waveform) else []
         return [window.samples for window in islice(windows([waveform], self.windowing), 1)]
+
+    def whole(self, view: View) -> Iterable[Waveform]:
+        if view.channel is None:
+            return Recording(view.clip.source)
+        waveform = read_waveform(view.clip.source)
+        usable = len(waveform) >= SHORTEST_AUGMENTED_SAMPLES
+        return [self.augmenter(waveform, view.channel)] if usable else []
 
     def _excerpt(self, waveform: Waveform, rng: np.random.Generator) -> Waveform:
         size = self.windowing.samples

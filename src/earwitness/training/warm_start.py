@@ -29,6 +29,8 @@ def warm_start(learner: Learner, model: StoredModel, recipe: Recipe, fold: int) 
     if recipe.warm_start.parts == "fusion":
         given = {name: t for name, t in given.items() if name.startswith("head.fusion.")}
     own = learner.state_dict()
+    if not getattr(recipe.head, "novelty", 0):
+        given = {name: t for name, t in given.items() if not name.startswith("head.novelty.")}
     misfits = [name for name, t in given.items() if name not in own or own[name].shape != t.shape]
     if misfits or not given:
         part = misfits[0] if misfits else recipe.warm_start.parts

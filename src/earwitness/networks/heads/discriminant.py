@@ -1,7 +1,17 @@
 """Linear discriminant analysis with shrinkage."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+DISCRIMINANT_WINDOWS = 30_000
+
+
+def discriminate(linear: nn.Module, inputs: Tensor, classes: Tensor, shrinkage: float) -> None:
+    """Set a linear map to the `discriminants`."""
+    weight, bias = linear.parameters()
+    rows = discriminants(inputs, classes, len(weight), shrinkage)
+    weight.zero_()[: len(rows)] = rows
+    bias.zero_()
 
 
 def discriminants(inputs: Tensor, classes: Tensor, count: int, shrinkage: float) -> Tensor:
@@ -12,8 +22,8 @@ def discriminants(inputs: Tensor, classes: Tensor, count: int, shrinkage: float)
     _, numbers, sizes = classes.unique(return_inverse=True, return_counts=True)
     sums = inputs.new_zeros(len(sizes), inputs.shape[1]).index_add_(0, numbers, inputs)
     means = sums / sizes[:, None]
-    residuals = inputs - means[numbers]
-    within = residuals.T @ residuals / len(inputs)
+    residuals = means[numbers].sub_(inputs)
+    within = (residuals.T @ residuals).div_(len(inputs))
     within.diagonal().add_(shrinkage)
     root = torch.linalg.cholesky(within)
     between = torch.linalg.solve_triangular(root, (means * sizes[:, None].sqrt()).T, upper=False)

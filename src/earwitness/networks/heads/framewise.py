@@ -1,6 +1,6 @@
 """A head that looks at each frame alone, and pools what it found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +29,7 @@ class FramewiseHead(Head):
         )
         self.output = nn.Linear(2 * hidden, settings.outputs)
 
-    def prime(self, sample: Sequence[Features], classes: Tensor) -> None:
+    def prime(self, sample: Iterable[Features], classes: Tensor) -> None:
         self.standardise.fit(torch.cat([_side_by_side(group).flatten(0, 1) for group in sample]))
 
     def forward(self, features: Features) -> Tensor:

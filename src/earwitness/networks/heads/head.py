@@ -1,7 +1,7 @@
 """What a head reads, and the interface that every head implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -32,7 +32,7 @@ class Head(nn.Module, ABC):
     def forward(self, features: Features) -> Tensor:
         """A detector's logits, `[batch, 2]` with bona fide at 1, or embeddings, `[batch, size]`."""
 
-    def prime(self, sample: Sequence[Features], classes: Tensor) -> None:
+    def prime(self, sample: Iterable[Features], classes: Tensor) -> None:
         """Take what is needed from a sample of the training data, before the first step."""
 
     def score(self, logits: Tensor) -> Tensor:
@@ -41,3 +41,8 @@ class Head(nn.Module, ABC):
     def scores(self, features: Features) -> Tensor:
         """A detector's raw scores, as `Readings` holds them."""
         return self.score(self(features))
+
+    def embeddings(self, features: Features) -> Tensor:
+        """A speaker head's, as `Readings` holds them."""
+        outputs: Tensor = self(features)
+        return outputs

@@ -17,7 +17,7 @@ const percent = (rate) => `${rounded(100 * rate)}\u00a0%`;
 
 function share(rate, count, things) {
   if (!rate) return `none of ${count.toLocaleString("en")} ${things}`;
-  return `${percent(rate)} of ${things}${rate < 0.1 ? ` (about 1 in ${rounded(1 / rate)})` : ""}`;
+  return `up to ${percent(rate)} of ${things}${rate < 0.1 ? ` (about 1 in ${rounded(1 / rate)})` : ""}`;
 }
 
 /** How often validation gave this decision in error. */
