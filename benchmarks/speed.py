@@ -105,7 +105,14 @@ def median(job: Callable[[], Timing], repeats: int) -> Timing:
     return next(timing for timing in timings if timing.seconds == middle)
 
 
-def measure(load: Load, features: Sequence[str], known: Path, rate: float, baselines: bool) -> None:
+def measure(
+    load: Load,
+    features: Sequence[str],
+    known: Path,
+    rate: float,
+    other: Path | None,
+    baselines: bool,
+) -> None:
     """The baselines take turns with our own jobs."""
     jobs = [
         (f"`{feature}`, {name}", partial(run, feature, known, load.files, known.parent))
@@ -115,6 +122,10 @@ def measure(load: Load, features: Sequence[str], known: Path, rate: float, basel
     for place, (name, options) in enumerate(BASELINES.items() if baselines else ()):
         job = partial(timed, sys.executable, HERE / "stock.py", *options, *load.files)
         jobs.insert(1 + 3 * place, (name, job))
+    if other:
+        jobs.insert(
+            1, ("`detect`, the other release", partial(timed, other, "detect", *load.files))
+        )
     audio = speech = 0.0
     for name, job in jobs:
         timing = median(job, load.repeats)
@@ -135,6 +146,7 @@ def main() -> None:
         "--long", nargs="*", choices=FEATURES[1:], default=FEATURES[1:],
         help="features, besides detect, that get all the files and the long one",
     )  # fmt: skip
+    parser.add_argument("--beside", type=Path, help="another release's earwitness command")
     options = parser.parse_args()
     clips = random.Random(1).sample(read_manifest(options.manifest), options.files)
     files = [clip.path.resolve() for clip in clips]
@@ -154,10 +166,19 @@ def main() -> None:
         print("| Input | Job | Wall s | Audio s per s | Peak MB | Of the matrix rate |")
         print("|---|---|--:|--:|--:|--:|")
         tenth, most = files[: len(files) // 10], ("detect", *options.long)
-        measure(Load("one file", [short], 3), FEATURES, known, rate, baselines=True)
-        measure(Load(f"{len(tenth)} files", tenth), FEATURES, known, rate, baselines=True)
-        measure(Load(f"{len(files)} files", files), most, known, rate, baselines=False)
-        measure(Load("one long file", [long]), most, known, rate, baselines=False)
+        measure(Load("one file", [short], 3), FEATURES, known, rate, options.beside, baselines=True)
+        measure(
+            Load(f"{len(tenth)} files", tenth),
+            FEATURES,
+            known,
+            rate,
+            options.beside,
+            baselines=True,
+        )
+        measure(
+            Load(f"{len(files)} files", files), most, known, rate, options.beside, baselines=False
+        )
+        measure(Load("one long file", [long]), most, known, rate, options.beside, baselines=False)
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ class OneDevice(TorchDispatchMode):
 
 def small(name, encoder, precision):
     settings = {"encoder.name": str(encoder), "encoder.depth": 2, "encoder.precision": precision}
-    return load_recipe(name, settings)
+    return load_recipe(name, settings | ({"head.sketch": 16} if name == "default-speaker" else {}))
 
 
 def gradients(recipe, device):

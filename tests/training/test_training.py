@@ -64,7 +64,7 @@ def test_detect_scores_a_model_as_training_did(
 ):
     options = as_options(small | {"encoder.name": str(tiny_encoder(kind)), "epochs": 1})
     if name == "default-detector":
-        options += as_options({"calibration.conditions": False, "head.layers": []})
+        options += as_options({"calibration.channels": 0, "head.layers": []})
     data = "--train", corpus / "train.csv", "--dev", corpus / "dev.csv"
     assert cli("train", name, *data, "-o", tmp_path / "m", *options).status == 0
     files = {"config.json", "model.safetensors", "metrics.jsonl", "curves.png"}
