@@ -46,14 +46,16 @@ def main() -> None:
         adapt = load_recipe("adapt", {"warm_start.model": str(base)})
         for corpus in options.corpora:
             own = [clip for clip in clips if clip.columns["corpus"] == corpus]
-            fold_of, after = assign_folds(own, 2), []
+            fold_of = assign_folds(own, 2)
             for half in range(2):
                 heard, unheard = ([c for c in own if fold_of[c] == n] for n in (half, 1 - half))
                 Run(adapt, [heard], [], CPU).train(adapted := Path(folder, f"{corpus}-{half}"))
-                after += judged(adapted, unheard)
-            for name, records in ("before", judged(base, own)), ("after", after):
-                shares = [called(of(records, a), b, bounds=False) for a, b in VERDICTS.values()]
-                rows.append([f"{corpus}, {name}", error_rate(records), *shares])
+                for name, model in ("before", base), ("after", adapted):
+                    records = judged(model, unheard)
+                    shares = [called(of(records, a), b, bounds=False) for a, b in VERDICTS.values()]
+                    rows.append(
+                        [f"{corpus}, half {half + 1}, {name}", error_rate(records), *shares]
+                    )
     print(markdown(Grid("Adapting", ["corpus", "EER", *VERDICTS], rows)))
 
 

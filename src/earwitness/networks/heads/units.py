@@ -25,7 +25,11 @@ class Novelty(nn.Module):
 
     def fit(self, whole: Tensor, early: Tensor, late: Tensor) -> None:
         """Half of the windows give the directions, and the others show how far is usual."""
-        found = torch.linalg.eigh(whole[::2].T @ whole[::2]).eigenvectors.T.flip(0)
+        rows = whole[::2]
+        if len(rows) < rows.shape[1] // 2:  # the same directions, by whichever way is quicker
+            found = torch.linalg.svd(rows, full_matrices=False).Vh
+        else:
+            found = torch.linalg.eigh(rows.T @ rows).eigenvectors.T.flip(0)
         count = min(len(self.directions), len(found), len(whole) // 4)
         self.directions[:count] = found[:count]
         usual = self._novelty(early[1::2], late[1::2])
