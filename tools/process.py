@@ -7,24 +7,20 @@ already are kept. `benchmarks/conditions.py` says what this needs.
 """
 
 import argparse
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from conditions import Surroundings, ffmpeg, rnnoise, white
+from derived_clips import derived
 
-from earwitness.audio.compression import Codec, encode
-from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import Clip, read_manifest, write_manifest
-from earwitness.files import replacing
 from earwitness.hardware import usable_cores
 from earwitness.prefetching import prefetched
 from earwitness.training.sampling import balanced
 
 LONGEST_SAMPLES = 5 * SAMPLE_RATE
-FLAC = Codec("flac", "flac", (SAMPLE_RATE,))
 
 
 def suppressed(sound: Waveform, around: Surroundings, rng: np.random.Generator) -> Waveform:
@@ -51,15 +47,12 @@ def main() -> None:
 
     def made(job: tuple[str, Clip]) -> Clip:
         method, clip = job
-        number = zlib.crc32(clip.id.encode())
-        name = f"{method}/{number:08x}.flac"
-        if not (path := options.folder / name).exists():
-            sound = read_waveform(clip.path)[:LONGEST_SAMPLES]
-            sound = METHODS[method][0](sound, around, np.random.default_rng(number))
-            with replacing(path) as partial:
-                partial.write_bytes(encode(sound, FLAC, SAMPLE_RATE))
-        columns = {"corpus": f"processed-{method}"}
-        return replace(clip, path=path, id=name, listed=name, columns=columns)
+
+        def change(sound: Waveform, rng: np.random.Generator) -> Waveform:
+            return METHODS[method][0](sound[:LONGEST_SAMPLES], around, rng)
+
+        copy = derived(clip, options.folder, method, change)
+        return replace(copy, columns={"corpus": f"processed-{method}"})
 
     jobs = [(m, v.clip) for m, (_, count) in METHODS.items() for v in balanced(clips, count, 1)]
     write_manifest(options.folder / "manifest.csv", list(prefetched(made, jobs, usable_cores())))

@@ -7,27 +7,24 @@ Writes FLAC files and `manifest.csv` to the folder. Files that are there already
 """
 
 import argparse
-import zlib
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from derived_clips import derived
 from scipy.signal import resample_poly
 
-from earwitness.audio.compression import Codec, encode
-from earwitness.audio.decoding import read_waveform
 from earwitness.audio.spectra import FFT_SAMPLES
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.corpora.manifest import read_manifest, write_manifest
 from earwitness.encoders.filterbank import Filterbank
-from earwitness.files import replacing
 from earwitness.progress import progress
 from earwitness.training.sampling import balanced
 
 LONGEST_SAMPLES = 7 * SAMPLE_RATE // 2
-FLAC = Codec("flac", "flac", (SAMPLE_RATE,))
 
 
 @cache
@@ -67,6 +64,11 @@ def griffin_lim(waveform: Waveform, rng: np.random.Generator) -> np.ndarray:
 METHODS = {"mimi": (mimi, 500), "world": (world, 120), "griffin-lim": (griffin_lim, 120)}
 
 
+def of_middle(method: Callable, waveform: Waveform, rng: np.random.Generator) -> np.ndarray:
+    start = max(0, len(waveform) - LONGEST_SAMPLES) // 2
+    return method(waveform[start:][:LONGEST_SAMPLES], rng)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", type=Path)
@@ -77,17 +79,9 @@ def main() -> None:
     for system, (method, count) in METHODS.items():
         with progress(system, count, "clips") as advance, torch.no_grad():
             for view in balanced(humans, 2 * count, 1):
-                number = zlib.crc32(view.clip.id.encode())
-                path = arguments.folder / system / f"{number:08x}.flac"
-                if not path.exists():
-                    waveform = read_waveform(view.clip.path)
-                    start = max(0, len(waveform) - LONGEST_SAMPLES) // 2
-                    fake = method(waveform[start:][:LONGEST_SAMPLES], np.random.default_rng(number))
-                    with replacing(path) as partial:
-                        partial.write_bytes(encode(fake, FLAC, SAMPLE_RATE))
-                name, columns = f"{system}/{path.name}", {"corpus": f"resynthesised-{system}"}
-                changes = {"label": "spoof", "system": system, "columns": columns}
-                made.append(replace(view.clip, path=path, id=name, listed=name, **changes))
+                copy = derived(view.clip, arguments.folder, system, partial(of_middle, method))
+                columns = {"corpus": f"resynthesised-{system}"}
+                made.append(replace(copy, label="spoof", system=system, columns=columns))
                 advance(1)
     write_manifest(arguments.folder / "manifest.csv", made)
 

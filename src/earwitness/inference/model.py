@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -196,37 +196,16 @@ class Model:
             for name in dict.fromkeys(listed.known)
         }
         saved = {place: self._saved(place) for places in enrolled.values() for place in places}
-        saved_for = {
-            name: [s for p in places for s in saved[p]] for name, places in enrolled.items()
+        judges = {
+            name: self._with_head_of([side for place in places for side in saved[place]])
+            for name, places in enrolled.items()
         }
-        judges = {name: self._with_head_of(sides) for name, sides in saved_for.items()}
-        trial_names = list(zip(listed.known, listed.questioned, strict=True))
-
-        def judged_by(judge: Model) -> Iterator[Verification]:
-            own = [(known, name) for known, name in trial_names if judges[known] is judge]
-            people = {known: enrolled[known] for known, _ in own}
-            items = {name: asked[name] for _, name in own}
-            audio = (single(p) for places in people.values() for p in places if not saved[p])
-            files = list(dict.fromkeys(chain(*items.values(), audio)))
-            found = dict(zip(files, judge._sides(files, heard), strict=True))
-            known = {
-                name: [side for p in places for side in saved[p] or [found[single(p)]]]
-                for name, places in people.items()
-            }
-            numbers: dict[str, range] = {}
-            sides: list[Side] = []
-            for name, channels in items.items():
-                numbers[name] = range(len(sides), len(sides) + len(channels))
-                sides += [
-                    replace(
-                        found[one], name=_with_channel(name, one) if channel == "each" else name
-                    )
-                    for one in channels
-                ]
-            return judge._judge(known, sides, ((a, n) for a, b in own for n in numbers[b]))
-
-        records = {judge: judged_by(judge) for judge in dict.fromkeys(judges.values())}
-        return (next(records[judges[known]]) for known, name in trial_names for _ in asked[name])
+        names = list(zip(listed.known, listed.questioned, strict=True))
+        records: dict[Model, Iterator[Verification]] = {}
+        for judge in dict.fromkeys(judges.values()):
+            own = [(known, name) for known, name in names if judges[known] is judge]
+            records[judge] = judge._judge_listed(own, enrolled, saved, asked, channel, heard)
+        return (next(records[judges[known]]) for known, name in names for _ in asked[name])
 
     def download(self) -> None:
         """Fetch, check and prepare now all that any call could need."""
@@ -312,7 +291,10 @@ class Model:
                 f"{' and '.join(heads.values())}: embedded by different speaker heads, so they "
                 f"cannot be one voice; embed the newer one again with --model {EARLIER_SPEAKER}"
             )
-        return self._earlier or self if heads.keys() - {self.stored.speaker_head} else self
+        if heads.keys() <= {self.stored.speaker_head}:
+            return self
+        assert self._earlier  # `_saved` has refused every other head
+        return self._earlier
 
     def _sides(self, inputs: Iterable[Input], heard: Heard) -> list[Side]:
         detector = self._whole.config.detector
@@ -326,6 +308,35 @@ class Model:
             )
             for a in analyse(self._passes({SPEAKER, *_members(detector)}), inputs, heard)
         ]
+
+    def _judge_listed(
+        self,
+        trials: Sequence[tuple[str, str]],
+        enrolled: Mapping[str, Sequence[Any]],
+        saved: Mapping[Any, list[Side]],
+        asked: Mapping[str, Sequence[Input]],
+        channel: Channels,
+        heard: Heard,
+    ) -> Iterator[Verification]:
+        """A record for each trial's questioned channels. Only these trials' files are encoded."""
+        enrolled = {name: enrolled[name] for name, _ in trials}
+        asked = {name: asked[name] for _, name in trials}
+        audio = (single(place) for place in chain(*enrolled.values()) if not saved[place])
+        files = list(dict.fromkeys(chain(*asked.values(), audio)))
+        found = dict(zip(files, self._sides(files, heard), strict=True))
+        known = {
+            name: [side for place in places for side in saved[place] or [found[single(place)]]]
+            for name, places in enrolled.items()
+        }
+        numbers: dict[str, range] = {}
+        questioned: list[Side] = []
+        for name, items in asked.items():
+            numbers[name] = range(len(questioned), len(questioned) + len(items))
+            questioned += [
+                replace(found[item], name=_with_channel(name, item) if channel == "each" else name)
+                for item in items
+            ]
+        return self._judge(known, questioned, ((a, n) for a, b in trials for n in numbers[b]))
 
     def _judge(
         self,

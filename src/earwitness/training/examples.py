@@ -90,13 +90,8 @@ def stacked(
     groups = defaultdict(list)
     for index, example in enumerate(examples):
         groups[tuple(len(values) for values in example.values())].append(index)
-    for indices in (
-        own[n : n + STACKED] for own in groups.values() for n in range(0, len(own), STACKED)
-    ):
-        yield (
-            indices,
-            {
-                tap: torch.stack([examples[index][tap] for index in indices]).to(device)
-                for tap in examples[0]
-            },
-        )
+    for group in groups.values():
+        for start in range(0, len(group), STACKED):
+            indices = group[start : start + STACKED]
+            values = {tap: [examples[index][tap] for index in indices] for tap in examples[0]}
+            yield indices, {tap: torch.stack(rows).to(device) for tap, rows in values.items()}

@@ -25,7 +25,7 @@ from earwitness.models.folder import StoredModel, Tensors, prefixed
 from earwitness.models.readings import MEASURES, Readings
 from earwitness.models.speaker_scores import pair_measures, raw_scores
 from earwitness.training.recipe import CalibrationSettings, Recipe
-from earwitness.training.tasks import are_human, numbered, speaker_trials
+from earwitness.training.tasks import are_human, corpus_numbers, speaker_trials
 from earwitness.training.views import View
 
 FEWEST_FOR_CONDITIONS = 200  # of each class
@@ -101,7 +101,7 @@ def calibrated_speaker(
     pairs, target = speaker_trials(views)
     scores, measures = raw_scores(config, cohort, vectors, pairs), pair_measures(seconds, pairs)
     # Each corpus counts equally, lest one whose speakers never change room set the scale.
-    corpora = numbered([view.clip.columns.get("corpus", "") for view in views])[pairs[:, 0]]
+    corpora = corpus_numbers(views)[pairs[:, 0]]
     kinds = 2 * corpora + target
     adjustment, weights = config.adjustment, 1 / np.bincount(kinds)[kinds]
     if settings.conditions and _plenty(target):

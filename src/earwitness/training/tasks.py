@@ -83,10 +83,10 @@ def speaker_trials(views: Sequence[View]) -> tuple[NDArray[np.intp], NDArray[np.
     views with several channels, about half of them share one.
     """
     rng = np.random.default_rng(0)
-    speakers = numbered([view.clip.speaker for view in views])
-    corpora = numbered([view.clip.columns.get("corpus", "") for view in views])
-    channels = numbered([str(view.channel) for view in views])
-    sessions = numbered(
+    speakers = _numbered([view.clip.speaker for view in views])
+    corpora = corpus_numbers(views)
+    channels = _numbered([str(view.channel) for view in views])
+    sessions = _numbered(
         [v.clip.columns.get("session") or f"{v.clip.path}{v.clip.span}" for v in views]
     )
 
@@ -111,5 +111,9 @@ def speaker_trials(views: Sequence[View]) -> tuple[NDArray[np.intp], NDArray[np.
     return np.concatenate([targets, others]), np.arange(len(targets) + len(others)) < len(targets)
 
 
-def numbered(names: Sequence[Any]) -> NDArray[np.intp]:
+def corpus_numbers(views: Sequence[View]) -> NDArray[np.intp]:
+    return _numbered([view.clip.columns.get("corpus", "") for view in views])
+
+
+def _numbered(names: Sequence[Any]) -> NDArray[np.intp]:
     return np.unique(names, return_inverse=True)[1]

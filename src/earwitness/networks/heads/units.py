@@ -68,7 +68,8 @@ class UnitsHead(Head):
         for group in sample:
             inputs = self._inputs(group, 3 if self.settings.novelty else 1)
             wholes.append(inputs[0])
-            spans.append(torch.stack(list(map(self._watched, inputs))))
+            if self.settings.novelty:
+                spans.append(torch.stack(list(map(self._watched, inputs))))
         whole = torch.cat(wholes)
         wholes.clear()
         self.standardise.fit(whole)
