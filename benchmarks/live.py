@@ -7,14 +7,14 @@ pauses. The delay is counted in audio, so it depends on neither the encoder nor 
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import av
 import numpy as np
 
 import earwitness
-from earwitness.audio.decoding import Chunks, Recording, Source, read_waveform
+from earwitness.audio.decoding import Recording, read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.audio.windows import windows
 from earwitness.models.folder import read_model
@@ -82,7 +82,7 @@ class Encoded:
         return bytes(data)
 
 
-def report(name: str, sound: Waveform, connect: Callable[[Microphone], Source]) -> None:
+def report(name: str, sound: Waveform, connect: Callable[[Microphone], Iterable[Waveform]]) -> None:
     microphone, windowing = (
         Microphone(sound),
         read_model().config.detector.members[0].network.windows,
@@ -90,7 +90,7 @@ def report(name: str, sound: Waveform, connect: Callable[[Microphone], Source]) 
     delays = np.array(
         [
             (microphone.seconds - window.end, microphone.seconds - window.start)
-            for window in windows(Recording(connect(microphone)), windowing)
+            for window in windows(connect(microphone), windowing)
         ]
     )
     figures = (f"{np.median(column):.1f} s, {column.max():.1f} s" for column in delays.T)
@@ -101,9 +101,9 @@ def main() -> None:
     shipped = sorted(Path(earwitness.__file__).with_name("samples").glob("*.flac"))
     sound = talk(list(map(Path, sys.argv[1:])) or shipped)
     print(" | Input | From its end (median, most) | From its start | First window | Windows |")
-    report("feed", sound, lambda microphone: Chunks(microphone, SAMPLE_RATE))
+    report("feed", sound, iter)
     for form in FORMATS:
-        report(form, sound, lambda microphone, form=form: Encoded(microphone, form))
+        report(form, sound, lambda microphone, form=form: Recording(Encoded(microphone, form)))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import pytest
 
 import earwitness
 from earwitness.audio.decoding import read_waveform
+from earwitness.audio.degradations import at_speed
 
 SAMPLES = Path(earwitness.__file__).with_name("samples")
 HUMAN, SYNTHETIC = SAMPLES / "human.flac", SAMPLES / "synthetic.flac"
@@ -71,3 +72,16 @@ class Trickle(io.RawIOBase):
         if not count and self.failure:
             raise self.failure
         return count
+
+
+@functools.cache
+def other_person():
+    """The human sample, slowed until it is somebody else."""
+    return at_speed(speech(), 0.72)[: 7 * RATE]
+
+
+def in_turns(*sounds):
+    """With half a second of quiet after each. Gives the sound, and when each part starts."""
+    quiet = np.random.default_rng(0).normal(0, 1e-4, RATE // 2).astype("f4")
+    starts = np.cumsum([0, *(len(sound) + len(quiet) for sound in sounds)]) / RATE
+    return np.concatenate([part for sound in sounds for part in (sound, quiet)]), starts

@@ -97,51 +97,15 @@ def qwen3_omni(folder):
 
 
 def xeus(folder):
-    """The published configuration, with smaller sizes."""
-    import argparse
-
+    """What encoders/record_xeus.py made, in the published files."""
     import torch
-    import yaml
+    from safetensors.torch import load_file
 
-    task = pytest.importorskip("espnet2.tasks.ssl", reason="needs the xeus extra").SSLTask
-    strides = [(10, 5), *[(3, 2)] * 4, *[(2, 2)] * 2]
-    config = {
-        **dict.fromkeys(["input_size", "specaug", "normalize", "init"]),
-        "token_list": ["0", "<unk>"],
-        "frontend": "wav2vec_cnn",
-        "frontend_conf": {
-            "norm_mode": "layer_norm",
-            "conv_mode": "standard",
-            "bias": True,
-            "normalize_audio": True,
-            "shapes": [[8, kernel, stride] for kernel, stride in strides],
-        },
-        "preencoder": "linear",
-        "preencoder_conf": {"output_size": WIDTH},
-        "encoder": "e_branchformer",
-        "encoder_conf": {
-            "output_size": WIDTH,
-            "num_blocks": LAYERS,
-            "attention_heads": 2,
-            "attention_layer_type": "selfattn",
-            "pos_enc_layer_type": "conv",
-            "input_layer": None,
-            "cgmlp_linear_units": 48,
-            "linear_units": 48,
-            "positionwise_layer_type": "linear",
-            "macaron_ffn": True,
-            "use_ffn": True,
-            "merge_conv_kernel": 31,
-        },
-        "loss": [{"name": "hubert", "conf": {"num_classes": 4, "final_dim": 8}}],
-        "util": [{"name": "mask", "conf": {}}],
-        "model": "espnet",
-        "model_conf": {},
-    }
+    recorded = Path(__file__).parent / "encoders/xeus"
     (folder / "model").mkdir()
-    (folder / "model/config.yaml").write_text(yaml.safe_dump(config))
-    model = shaken(task.build_model(argparse.Namespace(**config)))
-    torch.save(model.state_dict(), folder / "model/xeus_checkpoint_new.pth")
+    (folder / "model/config.yaml").write_bytes((recorded / "config.yaml").read_bytes())
+    tensors = load_file(recorded / "weights.safetensors")
+    torch.save(tensors, folder / "model/xeus_checkpoint_new.pth")
 
 
 BUILDERS = {

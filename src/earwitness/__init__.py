@@ -5,19 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from earwitness.errors import EarwitnessError
-    from earwitness.inference.detection import Detection, WindowScore
+    from earwitness.gallery.gallery import Gallery
+    from earwitness.inference.detection import Detection, Finding, Turn, Voice, WindowScore
     from earwitness.inference.embeddings import Embedding
-    from earwitness.inference.live import Stream
+    from earwitness.inference.live import Event
+    from earwitness.inference.matching import Match
     from earwitness.inference.model import Model, load
+    from earwitness.inference.stream import Stream
     from earwitness.inference.verification import Verification
 
 __all__ = [
     "Detection",
     "EarwitnessError",
     "Embedding",
+    "Event",
+    "Finding",
+    "Gallery",
+    "Match",
     "Model",
     "Stream",
+    "Turn",
     "Verification",
+    "Voice",
     "WindowScore",
     "load",
 ]
@@ -27,7 +36,13 @@ _HOMES = {
     "Embedding": "inference.embeddings",
     "Verification": "inference.verification",
     "WindowScore": "inference.detection",
-    "Stream": "inference.live",
+    "Stream": "inference.stream",
+    "Gallery": "gallery.gallery",
+    "Event": "inference.live",
+    "Match": "inference.matching",
+    "Finding": "inference.detection",
+    "Turn": "inference.detection",
+    "Voice": "inference.detection",
     "Model": "inference.model",
     "load": "inference.model",
 }

@@ -6,9 +6,17 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
 from earwitness.errors import UsageError
 
@@ -42,6 +50,14 @@ class Settings(BaseModel):
                 for fault in error.errors()
             )
             raise UsageError(f"{source}: {'; '.join(f.lstrip(': ') for f in faults)}") from None
+
+
+Options = Annotated[
+    tuple[tuple[str, bool | int | float | str], ...],
+    BeforeValidator(lambda table: sorted(table.items()) if isinstance(table, dict) else table),
+    PlainSerializer(dict),
+]
+"""A table of an extension's own keys. Settings are hashed, so it is held as pairs."""
 
 
 def added(default: Any, **bounds: Any) -> Any:

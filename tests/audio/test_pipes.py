@@ -4,6 +4,7 @@ import io
 import struct
 import tempfile
 import tracemalloc
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -11,7 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from recordings import RATE, Trickle, speech, tone, write
 
-from earwitness.audio.decoding import Chunks, Recording, read_waveform
+from earwitness.audio.arrays import ArrayDecoder
+from earwitness.audio.decoding import Recording, read_waveform
+from earwitness.audio.mixing import MIX, Mixer
+from earwitness.audio.resampling import Resampler
 from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError
 
@@ -102,7 +106,10 @@ def test_chunk_sizes_change_no_sample(seed, rate, kind, channels):
     sound = rng.uniform(-1, 1, (int(rate * rng.uniform(0.1, 2.5)), channels))
     sound = (sound * (2**15 - 1 if kind is np.int16 else 1)).astype(kind)
     cuts = np.sort([0, 1, 2, *rng.integers(len(sound), size=rng.integers(60))])
-    assert decoded(Chunks(np.split(sound, cuts), rate)) == decoded((sound, rate))
+    frames = chain.from_iterable(map(ArrayDecoder(rate), np.split(sound, cuts)))
+    resampler, mixer = Resampler(), Mixer(channels, None)
+    blocks = [mixer(block)[MIX] for frame in chain(frames, [None]) for block, _ in resampler(frame)]
+    np.testing.assert_array_equal(np.concatenate(blocks), read_waveform((sound, rate)))
 
 
 def test_a_pause_releases_the_window_before_speech_resumes():

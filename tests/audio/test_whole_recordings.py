@@ -2,12 +2,14 @@
 
 import io
 import struct
+from itertools import chain
 
 import numpy as np
 import pytest
 from recordings import HUMAN, RATE, SYNTHETIC, Trickle, ffmpeg, sox, speech, tone, write
 
-from earwitness.audio.decoding import Chunks, Recording, read_waveform, rereadable
+from earwitness.audio.arrays import ArrayDecoder
+from earwitness.audio.decoding import Recording, read_waveform, rereadable
 from earwitness.audio.headerless import BY_SUFFIX
 from earwitness.audio.speech import speech_frames
 from earwitness.audio.windows import Windowing, windows
@@ -248,7 +250,8 @@ def test_integers_are_scaled_by_the_width_that_they_need():
     wide = (values << 16).astype(np.int32)
     for same in values, values.tolist(), values.astype(np.int32), wide, values << 16, values << 48:
         np.testing.assert_array_equal(read_waveform((same, RATE)), speech())
-    np.testing.assert_array_equal(read_waveform(Chunks(np.split(values, 100), RATE)), speech())
+    frames = chain.from_iterable(map(ArrayDecoder(RATE), np.split(values, 100)))
+    np.testing.assert_array_equal(np.hstack([one.to_ndarray()[0] for one in frames]), speech())
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(0.05, 0.3), (0.05, -0.9), (1, 0.1), (0.01, 0.005)])

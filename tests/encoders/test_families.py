@@ -1,5 +1,7 @@
 """Each encoder family against its maker's library."""
 
+from pathlib import Path
+
 import pytest
 import torch
 import transformers
@@ -93,13 +95,18 @@ def test_dasheng_matches_the_outputs_of_its_makers_package(tiny_encoder):
     assert_same(loaded(tiny_encoder("dasheng"))(recorded["waveform"]), recorded["layers"])
 
 
-def test_xeus_matches_espnet(tiny_encoder):
-    folder, waveforms = tiny_encoder("xeus"), noise(1)
-    from espnet2.tasks.ssl import SSLTask
+def test_xeus_loads_the_published_names_and_matches_espnet(tiny_encoder):
+    folder = Path(__file__).with_name("xeus")
+    assert "encoder.embed.0.convs.0.weight_g" in load_file(folder / "weights.safetensors")
+    recorded = load_file(folder / "recorded.safetensors")
+    assert_same(loaded(tiny_encoder("xeus"))(recorded["waveform"]), recorded["layers"])
 
-    model, _ = SSLTask.build_model_from_file(None, folder / "model/xeus_checkpoint_new.pth")
-    _, layers, _ = model.eval().inference_encode(waveforms, torch.tensor([4000]))
-    assert_same(loaded(folder)(waveforms), layers)
+
+@pytest.mark.parametrize("kind", WAV2VEC2)
+def test_clips_of_unequal_length_share_a_padded_batch_unchanged(tiny_encoder, kind):
+    encoder, groups = loaded(tiny_encoder(kind)), [noise(2, 4000), noise(1, 9000), noise(1, 2500)]
+    for group, together in zip(groups, encoder.encode_padded(groups), strict=True):
+        assert_same(together.layers, encoder(group))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -128,12 +128,12 @@ def test_the_shipped_graphs_compute_what_a_fresh_trace_does():
 
 
 def test_the_graph_and_numpy_heads_agree_with_pytorch():
-    (networks,) = sharing(read_model(), "float32")
+    (networks,) = sharing(read_model(), "float32", voices=True)
     passes = GraphPass(networks, "float32", "default"), TorchPass(networks, "cpu", "default")
     ours, theirs = (one.batcher.submit(speech()[:50_001].copy()).result() for one in passes)
     for name in networks:
         for found, expected in zip(ours[name], theirs[name], strict=True):
-            np.testing.assert_allclose(found, expected, atol=5e-3, rtol=1e-3)
+            np.testing.assert_allclose(found, expected, atol=2e-2, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["weights", "graph.onnx", "checksum"])

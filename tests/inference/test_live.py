@@ -1,7 +1,6 @@
 """Scores arrive with the audio, and end on the whole file's record."""
 
 import contextlib
-import gc
 import io
 import json
 import os
@@ -128,11 +127,12 @@ def test_the_shipped_model_streams_a_channel_from_a_reused_buffer(default):
         for chunk in sound.reshape(-1, *buffer.shape):
             buffer[:] = chunk
             stream.feed(buffer)
-    expected = unnamed(default.detect(HUMAN, prior=0.1)) | {"channel": 2}
-    assert unnamed(stream.finish()) == expected
+    record = stream.finish()
+    assert unnamed(record) == unnamed(default.detect((sound, RATE), channel=2, prior=0.1))
+    assert (record.score, record.channel) == (default.detect(HUMAN).score, 2)
 
 
-def test_a_misused_stream_says_why_and_a_dropped_one_leaves_no_thread(model):
+def test_a_misused_stream_says_why_and_none_has_a_thread(model):
     with pytest.raises(AudioError, match="5 Hz"):
         model.stream(5)
     with pytest.raises(AudioError, match="expected numbers"), model.stream(RATE) as stream:
@@ -141,12 +141,8 @@ def test_a_misused_stream_says_why_and_a_dropped_one_leaves_no_thread(model):
         stream.feed(np.zeros(9))
     assert model.stream(RATE).finish().verdict == "no_speech"
     before = set(threading.enumerate())
-    stream = model.stream(RATE)
-    (thread,) = set(threading.enumerate()) - before
-    del stream
-    gc.collect()
-    thread.join(PATIENCE_SECONDS)
-    assert not thread.is_alive()
+    model.stream(RATE).feed(np.zeros(RATE))
+    assert set(threading.enumerate()) <= before
 
 
 @pytest.mark.parametrize(
@@ -194,7 +190,8 @@ def test_stdout_has_one_record_unless_live_is_asked_for(piped, model, wav):
     live = piped(wav.read_bytes(), HUMAN, "--live")
     lines, count = list(map(json.loads, live.out.splitlines())), len(expected.windows)
     about = {"event": "window", "path": "-", "channel": None}
-    assert lines[:count] == [about | vars(window) for window in expected.windows]
+    for line, window in zip(lines[:count], expected.windows, strict=True):
+        assert line.items() >= (about | vars(window)).items() and "verdict" in line
     assert lines[count] == json.loads(run.out) and not live.err
     assert [line.get("event") for line in lines[-2:]] == ["window", None]
     assert piped(b"", "--live", "--format", "csv").status == 2

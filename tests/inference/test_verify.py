@@ -15,7 +15,7 @@ from earwitness.audio.degradations import with_noise
 from earwitness.corpora.manifest import read_manifest
 from earwitness.errors import ModelError
 from earwitness.evaluation.calibration import Calibration
-from earwitness.inference import model
+from earwitness.inference import opening
 from earwitness.inference.embeddings import read_embeddings, write_embeddings
 from earwitness.inference.verification import joint_verdict
 
@@ -89,9 +89,9 @@ def test_thresholds_of_ones_own_are_not_bypassed_for_an_earlier_voice(default):
 
 
 def test_a_trial_list_reads_each_file_once_in_one_pass(cli, trials, tmp_path, monkeypatch):
-    opened, passes, read, build = [], [], Recording.tracks, model.open_pass
-    monkeypatch.setattr(Recording, "tracks", lambda r: opened.append(r.source) or read(r))
-    monkeypatch.setattr(model, "open_pass", lambda *a: passes.append(1) or build(*a))
+    opened, passes, read, build = [], [], Recording.tracks, opening.open_pass
+    monkeypatch.setattr(Recording, "tracks", lambda r, **k: opened.append(r.source) or read(r, **k))
+    monkeypatch.setattr(opening, "open_pass", lambda *a: passes.append(1) or build(*a))
     path, root = trials
     assert cli("verify", "--trials", path, "--root", root, "-o", tmp_path / "s.csv").status == 0
     assert len(opened) == len(set(opened)) == 12 and len(passes) == 1

@@ -6,7 +6,8 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import IO, Any, TypeAlias, TypedDict, Unpack
@@ -16,16 +17,15 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
-from earwitness.audio.arrays import array_frames, by_samples
+from earwitness.audio.arrays import ArrayDecoder, by_samples
 from earwitness.audio.clock import Clock
 from earwitness.audio.headerless import encoding_of
-from earwitness.audio.mixing import mono
+from earwitness.audio.mixing import MIX, Mixer, Parts
+from earwitness.audio.resampling import Resampler
 from earwitness.audio.unpacking import Timed, Unpacker
 from earwitness.audio.waveform import SAMPLE_RATE, Waveform, check_format
 from earwitness.errors import AudioError
 
-BLOCK_SAMPLES = SAMPLE_RATE
-LARGEST_SAMPLE = 2.0**32
 COPIED_IN_MEMORY_BYTES = 1 << 22
 
 
@@ -44,14 +44,6 @@ class ArchiveMember:
 
 
 @dataclass(frozen=True)
-class Chunks:
-    """Samples that arrive in pieces, each `[samples]` or `[samples, channels]`."""
-
-    arrays: Iterable[ArrayLike]
-    rate: int
-
-
-@dataclass(frozen=True)
 class NamedBytes:
     """What a stream held. Its name may tell its encoding."""
 
@@ -60,7 +52,7 @@ class NamedBytes:
 
 
 Encoded: TypeAlias = str | os.PathLike[str] | bytes | IO[bytes] | ArchiveMember | NamedBytes
-Source: TypeAlias = Encoded | tuple[ArrayLike, int] | Chunks
+Source: TypeAlias = Encoded | tuple[ArrayLike, int]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -69,13 +61,20 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     rate: int | None
     """Both are of audio that has no header, and override what its suffix says."""
+    start: float | None
+    end: float | None
+    """In seconds as a player shows them. Only what lies between is judged."""
 
 
 @dataclass(frozen=True)
 class Track:
     number: int
-    blocks: Iterator[Waveform]
+    parts: Iterator[Parts]
     clock: Clock
+
+    @property
+    def blocks(self) -> Iterator[Waveform]:
+        return (parts[MIX] for parts in self.parts)
 
 
 class Recording:
@@ -95,6 +94,8 @@ class Recording:
         """Where a player would show its longest track to end."""
         self.digest = xxhash.xxh3_128()
         """Of the samples of every channel."""
+        self.alone: dict[int, int | None] = {}
+        """For each track whose channels were taken apart, the one that its mix was left with."""
         self._reached = 0.0
 
     @property
@@ -116,11 +117,11 @@ class Recording:
         for track in self.tracks():
             yield from track.blocks
 
-    def tracks(self) -> Iterator[Track]:
+    def tracks(self, *, apart: bool = False) -> Iterator[Track]:
         """Read each one's blocks before taking the next. Joined files may give a number again."""
         with self._failures_named():
             for number, frames in groupby(self._frames(), lambda timed: timed.track):
-                yield Track(number, self._blocks(frames, clock := Clock()), clock)
+                yield Track(number, self._parts(number, frames, clock := Clock(), apart), clock)
 
     def count_channels(self) -> int:
         """Of the widest track, by its header."""
@@ -142,9 +143,7 @@ class Recording:
     def _files(self) -> Iterator[Iterator[Timed]]:
         source = self.source
         if isinstance(source, tuple):
-            source = Chunks([by_samples(source[0])], source[1])
-        if isinstance(source, Chunks):
-            yield self.unpacker.only_track(array_frames(source.arrays, source.rate))
+            yield self.unpacker.only_track(ArrayDecoder(source[1])(by_samples(source[0])))
             return
         with ExitStack() as stack:
             yield from self.unpacker.files(_as_file(source, stack))
@@ -157,31 +156,31 @@ class Recording:
                 check_format(frame.sample_rate, frame.layout.nb_channels)
                 yield Timed(track, offset + start, frame)
 
-    def _blocks(self, frames: Iterable[Timed], clock: Clock) -> Iterator[Waveform]:
+    def _parts(
+        self, track: int, frames: Iterable[Timed], clock: Clock, apart: bool
+    ) -> Iterator[Parts]:
         def gaps_and_format(timed: Timed) -> tuple[float, int, int, str, str]:
             frame, layout = timed.frame, timed.frame.layout
             gaps = clock.placed(timed.start, frame.samples / frame.sample_rate)
             self._reached = max(self._reached, clock.reached)
             return gaps, frame.sample_rate, layout.nb_channels, layout.name, frame.format.name
 
+        mixers = cache(partial(Mixer, channel=self.channel, apart=apart))
         with self._failures_named():
             for (gaps, self.rate_hz, self.channels, *_), run in groupby(frames, gaps_and_format):
-                sound = mono(self._resampled(run), self.channel)
-                for block in chain(clock.silence(gaps), sound):
-                    self.samples += len(block)
-                    clock.samples += len(block)
+                mixer, silence = mixers(self.channels), ({MIX: b} for b in clock.silence(gaps))
+                for parts in chain(silence, map(mixer, self._resampled(run))):
+                    self.samples += len(parts[MIX])
+                    clock.samples += len(parts[MIX])
                     self.seconds = max(self.seconds, clock.shown(clock.samples / SAMPLE_RATE))
-                    yield block
+                    yield parts
+                self.alone[track] = mixer.alone or self.alone.get(track)
 
     def _resampled(self, run: Iterable[Timed]) -> Iterator[np.ndarray]:
-        """Blocks of `[samples, channels]`, from frames of one format."""
-        resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=BLOCK_SAMPLES, threads=1)
-        for frame in _then_flush(timed.frame for timed in run):
-            for resampled in resampler.resample(frame):
-                block = resampled.to_ndarray().reshape(-1, self.channels).astype(np.float32)
-                if not (valid := np.abs(block) <= LARGEST_SAMPLE).all():
-                    self.unpacker.damaged_packets += 1
-                    block = np.where(valid, block, np.float32(0))
+        resampler = Resampler()
+        for frame in chain((timed.frame for timed in run), [None]):
+            for block, damaged in resampler(frame):
+                self.unpacker.damaged_packets += damaged
                 self.digest.update(block.data)
                 yield block
 
@@ -196,8 +195,6 @@ def rereadable(source: Source) -> Source:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         return NamedBytes(name_of(source), path.read_bytes()) if path.is_fifo() else source
-    if isinstance(source, Chunks):
-        return replace(source, arrays=list(map(np.array, source.arrays)))
     read = None if isinstance(source, ArchiveMember) else getattr(source, "read", None)
     return NamedBytes(name_of(source), bytes(read())) if read else source
 
@@ -206,8 +203,6 @@ def copied(source: Source) -> Source:
     """One that stays as it is when the caller refills its array, or closes its file."""
     if isinstance(source, tuple):
         return np.array(source[0]), source[1]
-    if isinstance(source, Chunks):
-        return rereadable(source)
     if isinstance(source, ArchiveMember) or not hasattr(source, "read"):
         return source
     return _Copy(source)
@@ -248,10 +243,3 @@ def _as_file(source: Encoded, stack: ExitStack) -> IO[bytes]:
     if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
         raise ValueError("give a path, bytes, a binary file or (array, sample_rate)")
     return source
-
-
-def _then_flush(frames: Iterable[av.AudioFrame]) -> Iterator[av.AudioFrame | None]:
-    for frame in frames:
-        frame.pts = None
-        yield frame
-    yield None

@@ -1,6 +1,5 @@
 """Audio without a header, as telephone systems store it. It has one channel."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -50,13 +49,17 @@ def encoding_of(name: str, encoding: str | None, rate: int | None) -> RawFormat 
     return found and replace(found, rate=rate or found.rate)
 
 
-def raw_frames(pieces: Iterable[bytes], encoding: RawFormat) -> Iterator[av.AudioFrame]:
-    decoder = av.CodecContext.create(encoding.codec, "r")
-    assert isinstance(decoder, av.AudioCodecContext) and encoding.rate
-    decoder.sample_rate, decoder.layout = encoding.rate, av.AudioLayout("mono")
-    pending = b""
-    for piece in pieces:
-        pending += piece
-        if whole := len(pending) - len(pending) % encoding.unit_bytes:
-            yield from decoder.decode(av.Packet(pending[:whole]))
-            pending = pending[whole:]
+class RawDecoder:
+    """Takes pieces that may end anywhere."""
+
+    def __init__(self, encoding: RawFormat) -> None:
+        decoder = av.CodecContext.create(encoding.codec, "r")
+        assert isinstance(decoder, av.AudioCodecContext) and encoding.rate
+        decoder.sample_rate, decoder.layout = encoding.rate, av.AudioLayout("mono")
+        self._decoder, self._unit_bytes, self._pending = decoder, encoding.unit_bytes, b""
+
+    def __call__(self, piece: bytes) -> list[av.AudioFrame]:
+        data = self._pending + piece
+        whole = len(data) - len(data) % self._unit_bytes
+        self._pending = data[whole:]
+        return self._decoder.decode(av.Packet(data[:whole])) if whole else []

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import av
@@ -12,7 +13,7 @@ from av.container import InputContainer
 from earwitness.audio import amr, mp3
 from earwitness.audio.completeness import BARE, Coverage, ends, is_cut_short
 from earwitness.audio.demuxing import demuxer, has_signature, open_whole
-from earwitness.audio.headerless import RawFormat, raw_frames
+from earwitness.audio.headerless import RawDecoder, RawFormat
 from earwitness.audio.headers import chunk_layout, read_header
 from earwitness.audio.joins import Splitter
 from earwitness.audio.mending import SCRAP_BYTES, Mended
@@ -94,7 +95,8 @@ class Unpacker:
     def _next_file(self, splitter: Splitter) -> Iterator[Timed]:
         if self.encoding and self._is_raw(splitter.peek(mp3.FRAMES_BYTES)):
             check_format(self.encoding.rate or 0, 1)
-            yield from self.only_track(raw_frames(splitter.pieces(), self.encoding))
+            frames = map(RawDecoder(self.encoding), splitter.pieces())
+            yield from self.only_track(chain.from_iterable(frames))
         else:
             header = read_header(splitter.peek)
             mended = Mended(splitter, header) if header else None

@@ -7,16 +7,19 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from threading import Event
+from threading import Event as Signal
 from typing import Any
 
 from earwitness.audio.pipe import is_pipe
-from earwitness.inference.detection import Detection, WindowScore
+from earwitness.inference.detection import Detection
 from earwitness.inference.inputs import Input
 from earwitness.inference.jobs import Job
+from earwitness.inference.live import Event
+from earwitness.inference.matching import Searchable
+from earwitness.inference.model import Knowns
 
 INTERRUPTED = 128 + signal.SIGINT
 
@@ -24,9 +27,18 @@ INTERRUPTED = 128 + signal.SIGINT
 class Live:
     """Follows pipes, or with `on_stdout` every input. Other inputs go to `job`, in batches."""
 
-    def __init__(self, job: Job, prior: float, *, on_stdout: bool) -> None:
+    def __init__(
+        self,
+        job: Job,
+        prior: float,
+        claimed: Knowns,
+        gallery: Searchable | None,
+        *,
+        on_stdout: bool,
+    ) -> None:
+        self._listener = cache(partial(job.model.listener, prior, job.ignore, claimed, gallery))
         self._job, self._prior, self._on_stdout = job, prior, on_stdout
-        self._stop = Event()
+        self._stop = Signal()
 
     @property
     def status(self) -> int:
@@ -49,27 +61,25 @@ class Live:
 
     def _follow(self, item: Input) -> Detection:
         self._go_on()
-        listener = self._job.model.listener(self._prior)
+        listener = self._listener()
         with ExitStack() as stack:
             if is_pipe(source := item.source):
                 with suppress(OSError):  # the record will say why
                     if isinstance(source, str | os.PathLike):
                         source = stack.enter_context(Path(source).open("rb"))
                     stack.enter_context(_ended_by_ctrl_c(source, self._stop))
-            show = partial(self._show, item)
-            return listener.follow(replace(item, source=source), show, stop=self._stop)
+            return listener.follow(replace(item, source=source), self._show, self._stop)
 
-    def _show(self, item: Input, window: WindowScore) -> None:
+    def _show(self, event: Event) -> None:
         if self._on_stdout:
-            fields = {"event": "window", "path": item.path, "channel": item.channel}
-            print(json.dumps(fields | vars(window)), flush=True)
+            print(json.dumps(event, default=vars), flush=True)
         else:
-            span = f"start {window.start:8.3f}  end {window.end:8.3f}"
-            print(f"window  {span}  score {window.score:+.2f}", file=sys.stderr, flush=True)
+            span = f"start {event.start:8.3f}  end {event.end:8.3f}"
+            print(f"window  {span}  score {event.score:+.2f}", file=sys.stderr, flush=True)
 
 
 @contextmanager
-def _ended_by_ctrl_c(pipe: Any, stop: Event) -> Iterator[None]:
+def _ended_by_ctrl_c(pipe: Any, stop: Signal) -> Iterator[None]:
     """The first Ctrl-C ends the input, even while its writer is silent; a second, the program."""
 
     def end(*_: object) -> None:

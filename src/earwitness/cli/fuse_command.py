@@ -8,13 +8,16 @@ from typing import Annotated
 import typer
 
 from earwitness.cli import reports
-from earwitness.cli.overwriting import columns_of, protect, require_format
+from earwitness.cli.overwriting import columns_of, holds_submission, protect, require_format
+from earwitness.corpora.submissions import write_submission
 from earwitness.errors import UsageError
 from earwitness.evaluation import fusing
+from earwitness.files import replacing
 from earwitness.models.fusion import save_fusion
 from earwitness.tables import csv_line, write_csv
 
 Method = StrEnum("Method", ["znorm", "logistic"])
+Submission = StrEnum("Submission", ["asvspoof2021", "asvspoof5", "ara-df-track1", "ara-df-track2"])
 Statistics = StrEnum("Statistics", ["dev", "eval"])
 
 
@@ -42,6 +45,9 @@ def fuse(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Write the fused scores here, as CSV.")
     ] = None,
+    submission: Annotated[
+        Submission | None, typer.Option(help="Write -o in this challenge's format, and not as CSV.")
+    ] = None,
     save: Annotated[Path | None, typer.Option(help="Save the fusion as a model folder.")] = None,
     model: Annotated[
         list[str] | None, typer.Option(help="For --save: the model of each --dev file; repeat it.")
@@ -60,7 +66,9 @@ def fuse(
     The report of weights and correlations is printed unless the fused scores are.
     """
     development = [path for files in dev or () for path in reports.expand(files)]
-    if output:
+    if submission and not output:
+        raise UsageError("--submission needs -o")
+    if output and not submission:
         require_format(output, [".csv"])
     if output and not scores:
         raise UsageError("-o is for fused scores, and there are none; --save writes a model")
@@ -79,11 +87,19 @@ def fuse(
     )
     if output:
         header, read = {*next(fused.rows()), "verdict"}, [key, *(scores or ()), *development]
-        protect(output, lambda path: {*columns_of(path), "verdict"} == header, overwrite, read)
+        is_own = (
+            holds_submission(submission)
+            if submission
+            else lambda path: {*columns_of(path), "verdict"} == header
+        )
+        protect(output, is_own, overwrite, read)
     if save:
         rates = {"false_reject": false_reject, "false_accept": false_accept}
         save_fusion(fused, model or (), save, extrapolate=extrapolate, overwrite=overwrite, **rates)
-    if output:
+    if output and submission:
+        with replacing(output) as partial, partial.open("wb") as file:
+            write_submission(file, submission, fused.by_clip())
+    elif output:
         rows = fused.rows()
         write_csv(output, next(rows), rows)
     if scores and not output:

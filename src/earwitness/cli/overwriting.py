@@ -27,12 +27,14 @@ FORMAT_SUFFIXES = {
     *(".csv", ".tsv", ".parquet", ".jsonl", ".md", ".tex", ".npz", ".safetensors", ".json"),
     *(".gz", ".bz2", ".xz", ".zst", ".zip", ".html", ".xml", ".yaml", ".yml", ".docx", ".pdf"),
     *(".png", ".svg", ".npy", ".pt", ".pkl", ".h5", ".onnx", ".feather", ".sqlite", ".db"),
+    ".rttm",
     *WORKBOOK_SUFFIXES,
 }
 READ_BYTES = 1 << 25
 SCORE = r"-?\d+(\.\d{1,6}|(\.\d+)?e-\d+)"
 SUBMISSIONS = {
     "asvspoof2021": rf"(\S+ {SCORE}\n)++\Z",
+    "rttm": r"(SPEAKER \S+ 1 \S+ \S+ <NA> <NA> voice\d\S* <NA> <NA>\n)++\Z",
     "asvspoof5": rf"(spk\t)?filename\tcm-score\S*(\t\S+)*\n((\S+\t)+{SCORE}\n)++\Z",
 }
 
@@ -94,17 +96,28 @@ def is_report(json_start: str, second_column: str) -> IsOwn:
     return starts_like(rf"\{{\s+{json_start}|({title})metric[ |&]+{second_column}\b")
 
 
+def has_columns(*layouts: Iterable[str], table_header: str) -> IsOwn:
+    """Exactly those of one of the `layouts`."""
+    listed = list(map(list, layouts))
+    return lambda path: starts_like(table_header)(path) or columns_of(path) in listed
+
+
+def holds_submission(form: str) -> IsOwn:
+    def is_own(path: Path) -> bool:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return archive.namelist() == [f"{form.removeprefix('ara-df-')}_preds.csv"]
+        return form in SUBMISSIONS and starts_like(SUBMISSIONS[form])(path)
+
+    return is_own
+
+
 def holds_records(kind: Any, table_header: str, form: str) -> IsOwn:
     """Records of the dataclass `kind` with no column added, or a submission in this `form`."""
     names = {field.name for field in fields(kind)}
 
     def is_own(path: Path) -> bool:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                return archive.namelist() == [f"{form.removeprefix('ara-df-')}_preds.csv"]
-        if starts_like(table_header)(path):
-            return True
-        if form in SUBMISSIONS and starts_like(SUBMISSIONS[form])(path):
+        if holds_submission(form)(path) or starts_like(table_header)(path):
             return True
         return {"verdict", "score", "model", "error"} < set(columns_of(path)) <= names
 

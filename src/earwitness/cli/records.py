@@ -27,6 +27,8 @@ FORM_OF_SUFFIX = {
     ".json": "jsonl",
 }
 SEPARATORS = {"csv": ",", "tsv": "\t"}
+NAMES = {"reasons", "tags", "added", "also_named", "left_out"}  # of lists that fit in a cell
+COUNTED = {"voices", "findings"}
 FEWEST_COUNTED = 10  # progress through fewer files than this is shown in seconds of audio
 LONG_WAIT_SECONDS = 2
 
@@ -72,14 +74,16 @@ class Tally(ExitStack):
             yield record
 
 
-def choose_form(form: str | None, output: Path | None) -> str:
+def choose_form(form: str | None, output: Path | None, *others: str) -> str:
+    """`others` are more formats that the command writes, each with its name for a suffix."""
     if form in (*BINARY_FORMATS, "parquet") and not output:
         raise UsageError(f"--format {form} is not text, and needs -o")
     if form:
         return form
     if output:
-        require_format(output, FORM_OF_SUFFIX)
-        return FORM_OF_SUFFIX.get(output.suffix.lower(), "jsonl")
+        forms = FORM_OF_SUFFIX | {f".{name}": name for name in others}
+        require_format(output, forms)
+        return forms.get(output.suffix.lower(), "jsonl")
     return "table" if sys.stdout.isatty() else "jsonl"
 
 
@@ -94,7 +98,7 @@ def destination(output: Path | None) -> Iterator[TextIO]:
 
 
 def write_rows(file: TextIO, form: str, rows: Iterable[Mapping[str, Any]], *, flush: bool) -> None:
-    """All but JSON leave out what is nested, and are UTF-8 whatever the system's encoding."""
+    """All but JSON count or leave out what is nested, and are UTF-8 on every system."""
     if form == "parquet":
         from earwitness.tables.writing import write_parquet  # Arrow is slow to import
 
@@ -113,8 +117,15 @@ def write_rows(file: TextIO, form: str, rows: Iterable[Mapping[str, Any]], *, fl
             file.flush()
 
 
+def _cell(name: str, value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return value
+    return ";".join(value) if name in NAMES else len(value) if name in COUNTED else value
+
+
 def _flat(row: Mapping[str, Any]) -> dict[str, Any]:
     """A file name need not be valid Unicode."""
+    row = {name: _cell(name, value) for name, value in row.items()}
     return {
         name: value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
         for name, value in row.items()

@@ -4,16 +4,18 @@ import gc
 import os
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from earwitness.cli.options import DeviceOption, ModelOption, PrecisionOption
+from earwitness.cli.options import DeviceOption, ModelOption, PrecisionOption, VoicesOption
 from earwitness.errors import UsageError
 from earwitness.extras import needing
+from earwitness.gallery.gallery import Gallery
 from earwitness.inference.model import load
-from earwitness.server.access import TOKEN_VARIABLE, Access
+from earwitness.server.access import TOKEN_VARIABLE, TWILIO_VARIABLE, Access
 from earwitness.server.limits import Limits
 
 
@@ -41,11 +43,21 @@ def serve(
     max_queue: Annotated[
         int, typer.Option(min=1, help="Requests in hand at one time.")
     ] = Limits.queue,
+    max_streams: Annotated[
+        int, typer.Option(min=1, help="Live calls at one time.")
+    ] = Limits.streams,
+    client_share: Annotated[
+        float, typer.Option(min=0, max=1, help="Of those two, that one address may hold.")
+    ] = Limits.client_share,
+    gallery: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Serve this gallery, made if it is absent.")
+    ] = None,
+    voices: VoicesOption = True,
     model: ModelOption = "default",
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
 ) -> None:
-    """Serve a web page and an HTTP API for detect, verify and embed.
+    """Serve a web page and an HTTP API for recordings, live calls and a gallery.
 
     If the environment variable EARWITNESS_TOKEN is set, clients must send its value.
     """
@@ -54,11 +66,14 @@ def serve(
     if key and not certificate:
         raise UsageError("--key goes with --certificate")
 
-    access = Access(host, tuple(allow_host or ()), os.environ.get(TOKEN_VARIABLE))
+    tokens = os.environ.get(TOKEN_VARIABLE), os.environ.get(TWILIO_VARIABLE)
+    access = Access(host, tuple(allow_host or ()), *tokens)
     limits = Limits(round(max_megabytes * 1e6), max_minutes * 60, max_queue)
+    limits = replace(limits, streams=max_streams, client_share=client_share)
 
-    loaded = load(model, device=device, precision=precision)
-    server = Server(loaded, port, access, limits, certificate, key)
+    loaded = load(model, device=device, precision=precision, voices=voices)
+    names = Gallery(gallery, loaded) if gallery else None
+    server = Server(loaded, port, access, limits, certificate, key, names)
     # A decoder's buffers wait for a full collection, which Python puts off while most objects
     # are old. With those set aside and the rest counted anew, it comes often and costs little.
     gc.freeze()

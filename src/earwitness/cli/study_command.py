@@ -45,9 +45,7 @@ PARSER = StudyCommand
 
 
 def study(
-    spec: Annotated[
-        str, typer.Argument(help="A TOML file, or coverage, objective, layers or iberian.")
-    ],
+    spec: Annotated[str, typer.Argument(help="A TOML file, or a built-in spec's name.")],
     output: Annotated[Path, typer.Option("-o", "--output", help="The folder for all results.")],
     train: Annotated[
         list[Path] | None, typer.Option(metavar="M...", help="Training manifests.")

@@ -30,6 +30,9 @@ def train(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a model that is in the folder.")
     ] = False,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also log each epoch here, for TensorBoard.")
+    ] = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = None,
 ) -> None:
@@ -42,5 +45,14 @@ def train(
     with needing("train", "train"):
         from earwitness.training import run
 
-    model = run.train(loaded, manifests, dev, output, device=device, overwrite=overwrite, onto=onto)
+    model = run.train(
+        loaded,
+        manifests,
+        dev,
+        output,
+        device=device,
+        overwrite=overwrite,
+        onto=onto,
+        tensorboard=tensorboard,
+    )
     logging.getLogger("earwitness").info("Wrote %s to %s", model.version, output)

@@ -1,14 +1,17 @@
 """The tables that `detect` and `verify` show in a terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from earwitness.evaluation.calibration import Calibration
-from earwitness.inference.detection import Detection
+from earwitness.inference.detection import Detection, Span, Voice
+from earwitness.inference.judging import VERDICTS
 from earwitness.inference.verification import Verification
+from earwitness.inference.wording import CAUTION, about_detection, about_verification
 from earwitness.tables.text import printable
 
 STYLES = {
@@ -20,11 +23,16 @@ STYLES = {
     "no_speech": "dim",
     "error": "bold magenta",
 }
-MARKS = {"accept": ("+", "green"), "uncertain": ("?", "yellow"), "reject": ("!", "bold red")}
+MARKS = {  # the gravest first
+    "spoof": ("!", "bold red"),
+    "uncertain": ("?", "yellow"),
+    "bonafide": ("+", "green"),
+    "ignored": ("-", "dim"),
+}
 TIMELINE_CELLS = 20
 DETECTION_HEADER = f"{'verdict':10}{'score':>6}{'length':>9}  {'timeline':{TIMELINE_CELLS}}  file"
 VERIFICATION_HEADER = f"{'verdict':18}{'speaker':>8}{'human':>7}{'joint':>7}  known -> questioned"
-CAUTION = "A verdict is evidence, not proof."
+INDENT = " " * 2
 
 
 def console_on(file: TextIO) -> Console:
@@ -35,15 +43,21 @@ def figure(score: float | None) -> str:
     return "-" if score is None else f"{score:+.1f}"
 
 
-def timeline(record: Detection, calibration: Calibration) -> Text:
-    """Each cell shows the lowest score that touches it."""
-    line, step = Text(), record.seconds / TIMELINE_CELLS
+def timeline(seconds: float, spans: Sequence[tuple[Span, str]]) -> Text:
+    """Each cell shows the gravest verdict that touches it."""
+    line, step = Text(), seconds / TIMELINE_CELLS
     for cell in range(TIMELINE_CELLS):
-        scores = [
-            w.score for w in record.windows if w.start < (cell + 1) * step and w.end > cell * step
-        ]
-        line.append(*(MARKS[calibration.decide(min(scores))] if scores else (".", "dim")))
+        there = {own for t, own in spans if t.start < (cell + 1) * step and t.end > cell * step}
+        line.append(*next((MARKS[name] for name in MARKS if name in there), (".", "dim")))
     return line
+
+
+def _judged_spans(record: Detection, calibration: Calibration) -> list[tuple[Span, str]]:
+    """A window says more than its voice's verdict, unless it may hold another voice too."""
+    spans: list[tuple[Span, str]] = [(one, one.verdict) for one in record.findings]
+    if len(record.voices) == 1 and not record.voices[0].ignored:
+        return spans + [(w, VERDICTS[calibration.decide(w.score)]) for w in record.windows]
+    return spans + [(turn, _state(voice)) for voice in record.voices for turn in voice.turns]
 
 
 def remarks(record: Detection) -> Sequence[str]:
@@ -60,6 +74,33 @@ def _bracketed(notes: Mapping[str, object]) -> list[str]:
     return [printable(f" ({note})") for note, applies in notes.items() if applies]
 
 
+def _show_voice(console: Console, record: Detection, voice: Voice) -> None:
+    state, (minutes, seconds) = _state(voice), divmod(round(voice.speech_seconds), 60)
+    notes = {
+        f"track {voice.track}": record.tracks > 1,
+        f"channel {voice.channel}": voice.channel,
+        "ignored": voice.ignored,
+    }
+    console.print(
+        Text.assemble(
+            (f"{INDENT}{voice.verdict:9}", "dim" if voice.ignored else STYLES[voice.verdict]),
+            f"{figure(voice.score):>5}{minutes:6}:{seconds:02}  ",
+            timeline(record.seconds, [(turn, state) for turn in voice.turns]),
+            f"  {INDENT}voice {voice.voice}",
+            *_bracketed(notes),
+        )
+    )
+
+
+def _state(voice: Voice) -> str:
+    return "ignored" if voice.ignored else voice.verdict
+
+
+def _show_sentences(console: Console, sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        console.print(INDENT + printable(sentence))
+
+
 def show_detections(file: TextIO, records: Iterable[Detection], calibration: Calibration) -> None:
     console, scored = console_on(file), False
     for index, record in enumerate(records):
@@ -71,15 +112,19 @@ def show_detections(file: TextIO, records: Iterable[Detection], calibration: Cal
             Text.assemble(
                 (f"{record.verdict:10}", STYLES[record.verdict]),
                 f"{figure(record.score):>6}{minutes:6}:{seconds:02}  ",
-                timeline(record, calibration),
+                timeline(record.seconds, _judged_spans(record, calibration)),
                 f"  {printable(record.path)}",
                 *remarks(record),
             )
         )
+        for voice in record.voices:
+            if len(record.voices) > 1 or voice.ignored:
+                _show_voice(console, record, voice)
+        _show_sentences(console, about_detection(replace(record, truncated=False)))
     if not scored:
         return
     notes = [
-        "\nTimeline: + human, ! synthetic, ? uncertain, . not scored.",
+        "\nTimeline: + human, ! synthetic, ? uncertain, - ignored, . not scored.",
         "The score is a natural-log likelihood ratio; above 0 favours a human.",
     ]
     if rates := calibration.rates:
@@ -110,6 +155,7 @@ def show_verifications(
                 *_bracketed(caveats),
             )
         )
+        _show_sentences(console, about_verification(record))
     notes = ["\nScores are natural-log likelihood ratios; above 0 favours the known, human voice."]
     if rates := calibration.rates:
         notes.append(

@@ -45,6 +45,12 @@ def _read_weights(
     return {key: torch.from_numpy(array) for key, array in found.items()}
 
 
+def with_new_weight_norm(key: str) -> str:
+    """A tensor's name as PyTorch's present weight norm has it. Published files use the old one."""
+    key = key.replace(".weight_g", ".parametrizations.weight.original0")
+    return key.replace(".weight_v", ".parametrizations.weight.original1")
+
+
 def fill(module: nn.Module, tensors: dict[str, Tensor], name: str) -> None:
     """Give a module, which may be on the meta device, every one of its weights."""
     expected = module.state_dict()

@@ -20,7 +20,7 @@ class Encoded(NamedTuple):
 class Encoder(nn.Module, ABC):
     """The first `depth` layers of a pretrained encoder, from 16 kHz samples on.
 
-    Nothing is ever padded, so an item's output does not depend on the others in its batch. An
+    No layer hears padding, so an item's output does not depend on the others in its batch. An
     encoder stays in evaluation mode, even while it is tuned; gradients still flow through it.
     """
 

@@ -1,5 +1,6 @@
 """wav2vec 2.0, HuBERT and WavLM, from the layers of transformers."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -12,8 +13,9 @@ from earwitness.encoders.checkpoints import (
     building,
     count_parameters,
     load_weights,
+    with_new_weight_norm,
 )
-from earwitness.encoders.interface import Encoder
+from earwitness.encoders.interface import Encoded, Encoder
 from earwitness.errors import ModelError
 from earwitness.pretrained.hub import read_config, require
 
@@ -39,14 +41,47 @@ class Wav2Vec2(Encoder):
         return layers
 
     def forward(self, waveforms: Tensor, prompts: Tensor | None = None) -> list[Tensor]:
+        return self._through_blocks(self._embedded(waveforms), prompts, {})
+
+    def encode_groups(
+        self, groups: Sequence[Tensor], opened: Collection[int] = ()
+    ) -> list[Encoded]:
+        """On a CPU, padding would only add work."""
+        if len(groups) > 1 and groups[0].is_cuda:
+            return self.encode_padded(groups)
+        return super().encode_groups(groups)
+
+    def encode_padded(self, groups: Sequence[Tensor]) -> list[Encoded]:
+        """The convolutions would hear padding, so only the blocks, which can mask it, get any."""
+        embedded = list(map(self._embedded, groups))
+        items = [item for group in embedded for item in group]
+        frames = nn.utils.rnn.pad_sequence(items, batch_first=True)
+        lengths = torch.tensor(list(map(len, items)), device=frames.device)
+        mask = torch.arange(frames.shape[1], device=frames.device) < lengths[:, None]
+        if self.model.config.model_type != "wavlm":  # the others add theirs to the logits
+            mask = torch.where(mask, 0.0, -torch.inf)[:, None, None]
+        layers = self._through_blocks(frames, None, {"attention_mask": mask})
+        by_group = zip(*(layer.split(list(map(len, groups))) for layer in layers), strict=True)
+        return [
+            Encoded([layer[:, : group.shape[1]] for layer in own])
+            for group, own in zip(embedded, by_group, strict=True)
+        ]
+
+    def _embedded(self, waveforms: Tensor) -> Tensor:
         if self.normalise:
             waveforms = functional.layer_norm(waveforms, waveforms.shape[1:], eps=VARIANCE_FLOOR)
         projected = self.model.feature_projection(self.model.feature_extractor(waveforms).mT)
-        frames = projected[0] if isinstance(projected, tuple) else projected
-        frames = self.model.encoder.layer_norm(frames + self.model.encoder.pos_conv_embed(frames))
+        frames, inner = (
+            projected[0] if isinstance(projected, tuple) else projected,
+            self.model.encoder,
+        )
+        placed: Tensor = inner.layer_norm(frames + inner.pos_conv_embed(frames))
+        return placed
 
+    def _through_blocks(
+        self, frames: Tensor, prompts: Tensor | None, carried: dict[str, Tensor]
+    ) -> list[Tensor]:
         outputs, length = [], frames.shape[1]
-        carried: dict[str, Tensor] = {}
         for index, block in enumerate(self.blocks):
             tokens = frames if prompts is None else torch.cat([prompts[index], frames], dim=1)
             result: Any = self.run_block(block, tokens, **carried)
@@ -74,10 +109,8 @@ def load(name: str, revision: str | None, depth: int) -> Encoder:
     encoder = Wav2Vec2(model, depth, preprocessor.get("do_normalize", True))
 
     def renamed(key: str) -> str:
-        """Checkpoints with a task head have a prefix, and old ones PyTorch's old weight norm."""
-        key = key.removeprefix(f"{model.base_model_prefix}.")
-        key = key.replace(".weight_g", ".parametrizations.weight.original0")
-        return key.replace(".weight_v", ".parametrizations.weight.original1")
+        """Checkpoints with a task head have a prefix."""
+        return with_new_weight_norm(key.removeprefix(f"{model.base_model_prefix}."))
 
     load_weights(model, name, revision, renamed)
     return encoder

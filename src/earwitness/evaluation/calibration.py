@@ -35,21 +35,22 @@ class Rates(Settings):
     """What the thresholds did on the scores that they were fitted to. If those came in groups,
     each rate of error is the worst group's."""
 
-    positives: int
-    negatives: int
-    false_reject: float
-    true_accept: float
-    false_accept: float
-    true_reject: float
+    positives: int = Field(description="How many humans, or same-speaker pairs, were scored.")
+    negatives: int = Field(description="How many fakes, or pairs of strangers.")
+    false_reject: float = Field(description="The share of positives below the lower threshold.")
+    true_accept: float = Field(description="The share of positives past the upper one.")
+    false_accept: float = Field(description="The share of negatives past the upper one.")
+    true_reject: float = Field(description="The share of negatives below the lower one.")
 
 
 class Calibration(Settings):
-    scale: PositiveFloat = 1
-    offset: float = 0
-    reject_below: float | None = None
-    accept_above: float | None = None
-    """On the calibrated score. Without thresholds nothing is decided."""
-    rates: Rates | None = None
+    """The thresholds are on the calibrated score. Without them nothing is decided."""
+
+    scale: PositiveFloat = Field(default=1, description="Of the raw score.")
+    offset: float = Field(default=0, description="Added to that.")
+    reject_below: float | None = Field(default=None, description="The lower threshold.")
+    accept_above: float | None = Field(default=None, description="The upper threshold.")
+    rates: Rates | None = Field(default=None, description="What was measured at the thresholds.")
 
     @model_validator(mode="after")
     def _thresholds_in_order(self) -> Self:

@@ -83,6 +83,15 @@ class Fused:
         yield list(columns)
         yield from zip(*columns.values(), strict=True)
 
+    def by_clip(self) -> Iterator[tuple[str, float | None]]:
+        """Each id with its fused score, as a detection challenge wants them."""
+        rows: Any = self.rows()
+        header = next(rows)
+        if self.trials and is_paired(self.trials.systems[0].table):
+            raise UsageError("a submission is of clips' scores, and these are of speaker trials")
+        column = header.index("id") if "id" in header else 0
+        return ((row[column], row[-1]) for row in rows)
+
     def as_json(self) -> dict[str, Any]:
         record = asdict(replace(self, dev=None, trials=None))
         del record["dev"], record["trials"]

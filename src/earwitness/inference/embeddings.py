@@ -3,10 +3,10 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,14 @@ class Embedding:
     head: str
     """Names the speaker head. Vectors of different heads cannot be compared."""
     error: str | None = None
+    unclear: str | None = None
+    """Why there is no vector though there is speech: no one voice is clearly the one meant."""
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """From its JSON."""
+        vector = fields["vector"] and np.array(fields["vector"], np.float32)
+        return cls(**{**fields, "vector": vector})
 
 
 def write_embeddings(path: str | Path, embeddings: Iterable[Embedding]) -> int:

@@ -1,6 +1,7 @@
 """Turns what users name (files, folders, manifests, streams) into single recordings."""
 
 import logging
+import math
 import os
 import sys
 from collections import Counter
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack
 
 from earwitness.audio.decoding import ReadOptions, Recording, Source, copied, name_of, rereadable
-from earwitness.errors import AudioError, EarwitnessError
+from earwitness.errors import AudioError, EarwitnessError, UsageError
 from earwitness.files import walk
 from earwitness.tables.vocabulary import (
     LIST_SUFFIXES,
@@ -75,6 +76,8 @@ def by_channel(
     if unknown := options.keys() - ReadOptions.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     chosen: Any = {name: value for name, value in options.items() if value is not None}
+    if not 0 <= (start := chosen.get("start", 0)) < (end := chosen.get("end", math.inf)):
+        raise UsageError(f"the start must be from 0 to before the end, not {start:g} and {end:g}")
     for given in inputs:
         item = replace(given, options=given.options | chosen)
         if channel != "each":

@@ -1,37 +1,42 @@
-"""The detections of an unfinished job, so that it can go on where it stopped."""
+"""The records of an unfinished job, so that it can go on where it stopped."""
 
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from earwitness.audio.decoding import ArchiveMember
 from earwitness.errors import UsageError
 from earwitness.files import checksum, holds_data, naming
-from earwitness.inference.detection import Detection, WindowScore
+from earwitness.inference.detection import Detection
+from earwitness.inference.embeddings import Embedding
 from earwitness.inference.inputs import Input
 
 log = logging.getLogger("earwitness")
 SUFFIX = ".earwitness-resume"
+Record = TypeVar("Record", Detection, Embedding)
 
 
-class Journal:
-    """While it is `held`: call `pending`, `keep` the detections of those, and read `records`.
+class Journal(Generic[Record]):
+    """While it is `held`: call `pending`, `keep` the records of those, and read `records`.
 
     Each line is a key and a record. The key covers `settings` and the file's name, size and
     times, so a record of another model, other options or a changed file is never found.
     """
 
-    def __init__(self, output: Path, settings: str) -> None:
+    def __init__(self, output: Path, settings: str, of_json: Callable[[Any], Record]) -> None:
+        self._of_json: Callable[[Any], Record] = of_json
         self.path, self._settings = Path(f"{output.resolve()}{SUFFIX}"), settings
         self._keys: list[str | None] = []
-        self._found: list[int | Detection | None] = []  # an offset, or what is not to be kept
+        self._found: list[int | Record | None] = []  # an offset, or what is not to be kept
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -68,7 +73,7 @@ class Journal:
             log.info("Resuming: %d of %d were already scored", done, len(items))
         return pending
 
-    def keep(self, records: Iterable[Detection]) -> None:
+    def keep(self, records: Iterable[Record]) -> None:
         """Errors are not written down, so a later job tries those files again."""
         places = [place for place, found in enumerate(self._found) if found is None]
         first = list(islice(records := iter(records), 1))  # a job that cannot start leaves no file
@@ -76,20 +81,18 @@ class Journal:
             for place, record in zip(places, chain(first, records), strict=True):
                 self._found[place] = record
                 if (key := self._keys[place]) and not record.error:
-                    line = json.dumps([key, record], default=vars).encode()
+                    line = json.dumps([key, record], default=_plain).encode()
                     file.write(b"\n" + line)  # the line end goes first, to close a torn line
                     file.flush()
                     self._found[place] = file.tell() - len(line)
 
-    def records(self) -> Iterator[Detection]:
+    def records(self) -> Iterator[Record]:
         """One for each item, in order."""
         with self.path.open("rb") as file:
             for found in self._found:
                 if isinstance(found, int):
                     file.seek(found)
-                    _, fields = json.loads(file.readline())
-                    fields["windows"] = tuple(WindowScore(**one) for one in fields["windows"])
-                    found = Detection(**fields)
+                    found = self._of_json(json.loads(file.readline())[1])
                 assert found
                 yield found
 
@@ -105,5 +108,10 @@ class Journal:
         status = Path(source).stat()
         # The change time also moves when a copy keeps the modification time.
         state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        parts: tuple[object, ...]
         parts = self._settings, Path(source).resolve(), member, item.path, item.id, item.channel
         return hashlib.sha256(ascii([*parts, item.options, state]).encode()).hexdigest()[:32]
+
+
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray) else vars(value)

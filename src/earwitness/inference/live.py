@@ -1,158 +1,179 @@
-"""Scores a recording while it is still arriving."""
+"""Scores a recording while it is still arriving, with a running verdict for each voice."""
 
-import weakref
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from queue import SimpleQueue
-from threading import Event, Thread
-from typing import Any, Self, TypeAlias
+from dataclasses import dataclass, replace
+from threading import Event as Signal
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from earwitness.audio.decoding import Chunks, name_of
-from earwitness.errors import AudioError, UsageError
-from earwitness.inference.detection import Detection, WindowScore
-from earwitness.inference.engine import Analysis, Span, analyse, gather, read
+from earwitness.audio.waveform import Waveform
+from earwitness.inference.detection import Detection, Finding, Verdict, Voice, WindowScore
+from earwitness.inference.engine import Analysis, Place, read
 from earwitness.inference.inputs import Input
+from earwitness.inference.judging import Hearing, Judge
+from earwitness.inference.lanes import lanes_of
+from earwitness.inference.matching import Match
+from earwitness.inference.stretches import growth
+from earwitness.inference.verification import Verification
 from earwitness.runtime.passes import Pass, WindowResult
 
-OnWindow: TypeAlias = Callable[[WindowScore], object]
 WINDOWS_AHEAD = 256  # lets a pipe that is faster than real time keep every core busy
+RECENT_WINDOWS = 48  # that a running verdict rests on, so that a long call costs no more for each
+USUAL_CALL_SECONDS = 300
+EVEN_LOOKS = 1.0  # the log of how many independent looks the many at one voice amount to
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """A window's score, and the state of the recording once it is counted."""
+
+    event: str = "window"
+    path: str
+    start: float
+    end: float
+    score: float
+    """Of this window alone."""
+    track: int
+    channel: int | None
+    verdict: Verdict
+    """The running one. It takes more evidence than a record's, as it is given again and again."""
+    flagged_at: float | None
+    """The end of the window after which the verdict was first `spoof`."""
+    voices: tuple[Voice, ...]
+    findings: tuple[Finding, ...]
+    reasons: tuple[str, ...]
+    claim: Verification | None = None
+    """Of the claimed speaker, if there is one."""
+    matches: tuple[Match, ...] = ()
+    """In the gallery, if one is searched."""
+
+    @property
+    def window(self) -> WindowScore:
+        return WindowScore(self.start, self.end, self.score, self.track, self.channel)
+
+
+OnEvent: TypeAlias = Callable[[Event], object]
+Started: TypeAlias = list[Future[WindowResult]]
 
 
 @dataclass(frozen=True)
 class Listener:
-    passes: list[Pass]
-    judge: Callable[[Analysis], Detection]
+    passes: Sequence[Pass]
+    judge: Judge
+    apart: bool
+    claims: Callable[[Hearing], Verification] | None = None
+    searches: Callable[[Hearing], tuple[Match, ...]] | None = None
 
-    def follow(
-        self,
-        item: Input,
-        on_window: OnWindow,
-        *,
-        stop: Event | None = None,
-        ahead: int = WINDOWS_AHEAD,
-    ) -> Detection:
+    def follow(self, item: Input, on_event: OnEvent, stop: Signal | None = None) -> Detection:
         """The record that `analyse` leads to, with each of its windows reported once it is known.
 
-        The caller's thread reads, at most `ahead` windows past the last one reported. Setting
-        `stop` ends the recording where it is, and marks it as truncated.
+        The caller's thread reads. Setting `stop` ends the recording where it is, as truncated.
         """
-        if all(one.windowing == self.passes[0].windowing for one in self.passes):
-            analysis, reported = self._analyse(item, on_window, stop, ahead), True
-        else:  # which member's windows make the timeline is known only at the end
-            (analysis,), reported = analyse(self.passes, [item]), False
-        analysis.truncated |= bool(stop and stop.is_set())
-        record = self.judge(analysis)
-        for window in () if reported else record.windows:
-            on_window(window)
-        return record
+        watch, reports = Watch(self, item), deque[Future[None]]()
 
-    def _analyse(
-        self, item: Input, on_window: OnWindow, stop: Event | None, ahead: int
-    ) -> Analysis:
-        analysis = Analysis(item, item.error)
-        results: list[tuple[Span, WindowResult]] = []
-        reports: deque[Future[None]] = deque()
+        def report(place: Place, started: Started) -> None:
+            for event in watch.count(place, started):
+                on_event(event)
 
-        def report(span: Span, parts: list[Future[WindowResult]]) -> None:
-            results.append((span, {k: v for part in parts for k, v in part.result().items()}))
-            for window in self.judge(gather(Analysis(item), results[-1:])).windows:
-                on_window(window)
-
-        def settle(unfinished: int) -> None:
+        def settle(unfinished: int = WINDOWS_AHEAD) -> None:
             """Raises what a report raised, which is how a closed stdout ends an endless input."""
             while reports and (len(reports) > unfinished or reports[0].done()):
                 reports.popleft().result()
 
-        reporter, windowing = ThreadPoolExecutor(1), self.passes[0].windowing
+        reporter, windowings = ThreadPoolExecutor(1), [one.windowing for one in self.passes]
         try:
-            for span, samples in read(analysis, windowing, lambda _: settle(ahead), stop):
-                parts = [one.batcher.submit(samples) for one in self.passes]
-                reports.append(reporter.submit(report, span, parts))
-                settle(ahead)
+            found = read(watch.analysis, windowings, lambda _: settle(), stop, apart=self.apart)
+            for place, samples in found:
+                reports.append(reporter.submit(report, place, watch.start(place, samples)))
+                settle()
             settle(0)
         finally:
             reporter.shutdown(cancel_futures=True)
-        return gather(analysis, results)
+        watch.analysis.truncated |= bool(stop and stop.is_set())
+        record, late = watch.finish()
+        for event in late:
+            on_event(event)
+        return record
 
 
-class Stream:
-    """`feed` it samples, then `finish`; leaving a `with` block does that too. For one thread.
+class Watch:
+    """One recording: `start` each window, `count` them in order, and `finish`."""
 
-    Decoding and windowing pull their input, so they run in a thread that takes turns with the
-    caller's: each gets a message from the other, works, and answers.
-    """
+    def __init__(self, listener: Listener, item: Input) -> None:
+        self.analysis, self._listener = Analysis(item, item.error), listener
+        self._running = _cautious(listener.judge)
+        self._last: Event | None = None
 
-    def __init__(self, listener: Listener, sample_rate: int, channel: int | None) -> None:
-        self._chunks: SimpleQueue[NDArray[Any] | None] = SimpleQueue()
-        self._answers: SimpleQueue[_Answer] = SimpleQueue()
-        self._outcome: Detection | Exception | None = None
-        self._end = weakref.finalize(self, self._chunks.put, None)  # a dropped stream ends too
-        self._end.atexit = False
-        arguments = listener, sample_rate, channel, self._chunks, self._answers
-        Thread(target=_take_turns, args=arguments, daemon=True).start()
-        self.feed(np.zeros(0))  # a wrong rate is refused here
+    def start(self, place: Place, samples: Waveform) -> Started:
+        passes = (one for one in self._listener.passes if one.windowing == place.windowing)
+        return [one.batcher.submit(samples) for one in passes]
 
-    def feed(self, chunk: ArrayLike) -> list[WindowScore]:
-        """The windows that `chunk` completes. It is `[samples]` or `[samples, channels]`."""
-        if not self._end.alive:
-            raise UsageError("this stream has ended, and takes no more audio")
-        self._chunks.put(np.array(chunk))
-        return self._wait()
+    def count(self, place: Place, started: Started) -> Iterator[Event]:
+        """An event, unless the detector's members cut their windows differently."""
+        result = {name: reading for part in started for name, reading in part.result().items()}
+        self.analysis.add(place, result)
+        if result.keys() >= set(self._running.members) and not self.analysis.error:
+            (alone := replace(self.analysis, windows={})).add(place, result)
+            recent = {name: own[-RECENT_WINDOWS:] for name, own in self.analysis.windows.items()}
+            hearing = self._running(replace(self.analysis, windows=recent))
+            yield self._event(self._running.windows(next(lanes_of(alone)))[0], hearing)
 
-    def finish(self) -> Detection:
-        """The record of all that was fed. It has the last windows too, which `feed` never gave."""
-        self._end()
-        while self._outcome is None:
-            self._wait()
-        if isinstance(self._outcome, Exception):
-            raise self._outcome
-        return self._outcome
+    def finish(self) -> tuple[Detection, list[Event]]:
+        """The record, and the events of its windows if none could be given before."""
+        hearing = self._listener.judge(self.analysis)
+        late = () if self._last else hearing.detection.windows
+        return hearing.detection, [self._event(window, hearing) for window in late]
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if not failure and self._end.alive:
-            self.finish()
-        self._end()
-
-    def _wait(self) -> list[WindowScore]:
-        answer = self._answers.get()
-        if isinstance(answer, list):
-            return answer
-        self._outcome = answer
-        self.finish()
-        return []
-
-
-_Answer: TypeAlias = list[WindowScore] | Detection | Exception
+    def _event(self, window: WindowScore, hearing: Hearing) -> Event:
+        last, listener = self._last, self._listener
+        record = hearing.detection
+        numbers = _lasting_numbers(record.voices, last.voices if last else ())
+        claim = listener.claims(hearing) if listener.claims else None
+        matches = listener.searches(hearing) if listener.searches else ()
+        flagged_at = last.flagged_at if last else None
+        self._last = Event(
+            path=record.path,
+            **vars(window),
+            verdict=record.verdict,
+            flagged_at=flagged_at or (window.end if record.verdict == "spoof" else None),
+            voices=tuple(replace(one, voice=numbers[one.voice]) for one in record.voices),
+            findings=tuple(replace(one, voice=numbers[one.voice]) for one in record.findings),
+            reasons=record.reasons,
+            claim=claim and replace(claim, voice=numbers.get(claim.voice or 0)),
+            matches=tuple(replace(one, voice=numbers[one.voice]) for one in matches),
+        )
+        return self._last
 
 
-def _take_turns(
-    listener: Listener,
-    sample_rate: int,
-    channel: int | None,
-    chunks: SimpleQueue[NDArray[Any] | None],
-    answers: SimpleQueue[_Answer],
-) -> None:
-    """Answers each chunk with its windows, and the end with the record or an error."""
-    scored: list[WindowScore] = []
+def _cautious(judge: Judge) -> Judge:
+    detector, margin = judge.detector, EVEN_LOOKS * growth(judge.detector)
+    low, high = detector.calibration.thresholds
+    wider = {
+        "reject_below": None if low is None else low - margin,
+        "accept_above": None if high is None else high + margin,
+    }
+    calibration = detector.calibration.model_copy(update=wider)
+    detector = detector.model_copy(update={"calibration": calibration})
+    return replace(judge, detector=detector, expected_seconds=USUAL_CALL_SECONDS)
 
-    def arrays() -> Iterator[NDArray[Any]]:
-        while (chunk := chunks.get()) is not None:
-            yield chunk
-            answers.put(scored.copy())
-            scored.clear()
 
-    source = Chunks(arrays(), sample_rate)
-    item = Input(source, name_of(source), name_of(source), channel)
-    try:
-        record = listener.follow(item, scored.append, ahead=0)
-        answers.put(AudioError(record.error) if record.error else record)
-    except Exception as error:
-        answers.put(error)
+def _lasting_numbers(voices: Sequence[Voice], earlier: Iterable[Voice]) -> dict[int, int]:
+    """Each voice keeps the number of the earlier one that it shares the most time with."""
+    shared: dict[tuple[int, int], float] = defaultdict(float)
+    for then in earlier:
+        for now in (one for one in voices if one.track == then.track):
+            if then.channel in (None, now.channel):
+                shared[now.voice, then.voice] = sum(
+                    max(0, min(a.end, b.end) - max(a.start, b.start))
+                    for a in now.turns
+                    for b in then.turns
+                )
+    numbers: dict[int, int] = {}
+    for new, old in sorted(filter(shared.get, shared), key=lambda pair: -shared[pair]):
+        if new not in numbers and old not in numbers.values():
+            numbers[new] = old
+    for voice in voices:
+        free = set(range(1, len(voices) + 1)) - set(numbers.values())
+        numbers.setdefault(voice.voice, min(free, default=0))
+    return numbers

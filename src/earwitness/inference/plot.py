@@ -1,4 +1,4 @@
-"""A picture of each recording's window scores over its spectrogram."""
+"""A picture of each recording's window scores and voices over its spectrogram."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +15,7 @@ from earwitness.extras import needing
 from earwitness.files import write_figure
 from earwitness.inference.detection import Detection
 from earwitness.inference.inputs import Input
+from earwitness.inference.judging import VERDICTS
 from earwitness.tables.text import figure_text
 
 MOST_RECORDINGS = 8
@@ -23,6 +24,7 @@ DOTS_AN_INCH = 110
 COLUMNS = 1200
 FFT_SAMPLES = 512
 RANGE_DB = 75
+IGNORED = "#8a8f9c"
 COLOURS = {"accept": "#1a7f4b", "uncertain": "#c98a00", "reject": "#c62828"}
 
 
@@ -54,12 +56,14 @@ def draw(
     figure = _figure_class()(size_inches(len(records)), layout="constrained")
     panels = figure.subfigures(len(records), squeeze=False)[:, 0]
     for panel, item, record in zip(panels, items, records, strict=True):
-        scores, sound = panel.subplots(2, sharex=True, height_ratios=[2, 3])
+        heights = [4, min(4, len(record.voices) or 1), 4]
+        scores, voices, sound = panel.subplots(3, sharex=True, height_ratios=heights)
         score = "" if record.score is None else f" ({record.score:+.1f})"
         name = figure_text(Path(record.path).name)
         name += f", track {record.track}" if record.track and record.tracks > 1 else ""
         scores.set_title(f"{name}: {record.verdict}{score}", loc="left")
         _draw_scores(scores, record, calibration)
+        _draw_voices(voices, record)
         if record.seconds and not record.error:
             track = replace(item, options=item.options | {"track": record.track})
             power = _spectrogram(track.recording(), record.seconds)
@@ -90,6 +94,20 @@ def _draw_scores(axes: Any, record: Detection, calibration: Calibration) -> None
             where = axes.get_yaxis_transform()
             axes.text(1.005, threshold, label, transform=where, va="center", fontsize="small")
     axes.set_ylabel("Score")
+
+
+def _draw_voices(axes: Any, record: Detection) -> None:
+    """A lane for each, in its verdict's colour, with the findings drawn over it."""
+    tones = {VERDICTS[decision]: colour for decision, colour in COLOURS.items()}
+    for voice in record.voices:
+        spans = [(turn.start, turn.end - turn.start) for turn in voice.turns]
+        colour = IGNORED if voice.ignored else tones[voice.verdict]
+        axes.broken_barh(spans, (voice.voice - 0.35, 0.7), color=colour)
+    for one in record.findings:
+        span = [(one.start, one.end - one.start)]
+        axes.broken_barh(span, (one.voice - 0.45, 0.9), facecolor=COLOURS["reject"], edgecolor="k")
+    numbers = [voice.voice for voice in record.voices]
+    axes.set(yticks=numbers, ylim=(len(numbers) + 0.6, 0.4), ylabel="Voice")
 
 
 def _spectrogram(recording: Recording, seconds: float) -> np.ndarray:

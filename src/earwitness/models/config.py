@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Adjustment, Calibration
@@ -34,6 +34,19 @@ class Member(Settings):
     splice_prior: float = Field(0, ge=0, lt=1)
     """The share of fakes that are taken to be fake in one part only: a window or, with a
     `units` head, half of one."""
+    long_gain: float = added(0, ge=0, le=10)
+    """Chance averages out over many windows, so a long voice's score grows by up to this share."""
+
+
+class Stretches(Settings):
+    """How a part of a recording is judged. All three are in units of the raw score."""
+
+    growth: PositiveFloat
+    """The lowest of n human stretches lies about this much, times ln n, below a single one."""
+    familiarity: PositiveFloat
+    """What a second of speech gains by sounding just like a voice elsewhere in the recording."""
+    allowance: float
+    """Added to such a second's score, which is then below 0 in few short, real recordings."""
 
 
 class DetectorConfig(Settings):
@@ -41,6 +54,8 @@ class DetectorConfig(Settings):
 
     members: tuple[Member, ...] = Field(min_length=1)
     calibration: Calibration = Calibration()
+    stretches: Stretches | None = added(None)
+    """Without these, a stretch is held to the bound that any likelihood ratio meets."""
 
 
 class SpeakerConfig(Settings):
@@ -51,11 +66,16 @@ class SpeakerConfig(Settings):
 
     network: NetworkConfig | Literal["onnx"]
     """`onnx` is the folder's `speaker.onnx`, in WeSpeaker's format."""
+    taper: Literal["hamming", "povey"] = added("hamming")
+    """Of that graph's filterbank. With `povey`, its samples are not scaled to 16 bits either."""
     cohort_top: NonNegativeInt = 0
     """How many of the nearest embeddings in the tensor `cohort` normalise a score."""
     likeness: float = added(0, ge=0, lt=1)
     """Strangers who share a room, a line or their words sound alike. So where the cosine of two
     embeddings' sketches is unusually high, this share of the excess is taken off their score."""
+    growth: PositiveFloat | None = added(None)
+    """The best of n strangers has a raw score about this much, times the root of ln n, above one
+    stranger's. Without it, a search is held to the bound that any likelihood ratio meets."""
     adjustment: Adjustment = Adjustment()
     calibration: Calibration = Calibration()
 

@@ -13,6 +13,7 @@ from earwitness.models.config import DetectorConfig, Member
 from earwitness.models.readings import MEASURES, Readings
 
 SHORTEST_HALVED_SECONDS = 3
+SHORT_SECONDS = 6  # the longest window of the default model
 
 
 def recording_score(detector: DetectorConfig, readings: Sequence[Readings]) -> float:
@@ -34,7 +35,8 @@ def member_score(member: Member, readings: Readings) -> float:
     whole, partly = _ratios(member, readings.outputs, readings.quality.astype(np.float64), np)
     shares = readings.seconds / readings.seconds.sum()
     spliced = -np.logaddexp.reduce(np.log(shares) - partly)
-    return float(_mixture(shares @ whole, spliced, member.splice_prior, np))
+    gain = 1 + member.long_gain * max(0, 1 - SHORT_SECONDS / readings.seconds.sum())
+    return float(gain * _mixture(shares @ whole, spliced, member.splice_prior, np))
 
 
 def window_scores(member: Member, outputs: Any, quality: Any, arrays: Any = np) -> Any:
@@ -42,14 +44,17 @@ def window_scores(member: Member, outputs: Any, quality: Any, arrays: Any = np) 
     return _mixture(*_ratios(member, outputs, quality, arrays), member.splice_prior, arrays)
 
 
+def adjusted(member: Member, raw: Any, quality: Any) -> Any:
+    return member.adjustment.formula(raw, {name: quality[:, n] for n, name in enumerate(MEASURES)})
+
+
 def _ratios(member: Member, raw: Any, quality: Any, arrays: Any) -> tuple[Any, Any]:
     """For each window, the log likelihood ratios of human to all fake, and to fake in a part."""
-    adjusted = member.adjustment.formula
-    measures = {name: quality[:, n] for n, name in enumerate(MEASURES)}
     if raw.ndim == 1:
-        return (whole := adjusted(raw, measures)), whole
-    whole, seconds = adjusted(raw[:, 0], measures), measures["seconds"]
-    halves = (adjusted(raw[:, n], measures | {"seconds": seconds / 2}) for n in (1, 2))
+        return (whole := adjusted(member, raw, quality)), whole
+    whole, seconds = adjusted(member, raw[:, 0], quality), quality[:, 0]
+    halved = arrays.concatenate([quality[:, :1] / 2, quality[:, 1:]], 1)
+    halves = (adjusted(member, raw[:, n], halved) for n in (1, 2))
     either = math.log(2) - arrays.logaddexp(*(-half for half in halves))
     return whole, arrays.where(seconds > SHORTEST_HALVED_SECONDS, either, whole)
 

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +20,15 @@ from earwitness.files import checksum, naming, replacing, sync
 from earwitness.models.config import FORMAT, Member, ModelConfig, NetworkConfig, SpeakerConfig
 from earwitness.models.readings import MEASURES
 from earwitness.models.speaker_scores import pair_measures
+from earwitness.pretrained import hub
 
 SHIPPED = Path(__file__).with_name("shipped")
 CONFIG_FILE, WEIGHTS_FILE, ONNX_FILE = "config.json", "model.safetensors", "speaker.onnx"
 INCOMING = ".incoming"  # a whole new model, whose files are on their way into the folder
 LARGEST_NUMBER = 1e100
 SMALL_SIZE, FEW_HEADS = 16_384, 256  # harmless to build, even if no weights bear them out
+HUB_ID = re.compile(r"(\w[\w.-]*)/(\w[\w.-]*)(?:@([\w.-]+))?", re.ASCII)
+POVEY_MODELS = re.compile("campplus|eres2net", re.IGNORECASE)  # WeSpeaker's names for 3D-Speaker's
 Tensors = Mapping[str, NDArray[Any]]
 
 
@@ -45,7 +49,8 @@ class StoredModel:
         """A digest of all that an embedding depends on. Calibrating or fusing leaves it alone."""
         network = self.config.speaker and self.config.speaker.network
         if not isinstance(network, NetworkConfig):
-            return digest(network, {}, self.onnx)
+            taper = self.config.speaker and self.config.speaker.taper
+            return digest([network, taper] if taper == "povey" else network, {}, self.onnx)
         unused: Any = {"recipe": True, "encoder": {"precision"}}
         settings = network.model_dump(mode="json", exclude_defaults=True, exclude=unused)
         return digest(settings, self.under("speaker."))
@@ -80,12 +85,13 @@ def digest(settings: object, tensors: Tensors, extra: bytes = b"") -> str:
 
 
 def read_model(name: str | Path = "default") -> StoredModel:
-    """A shipped model by name, a model folder, or a WeSpeaker `.onnx` file."""
+    """A shipped model by name, a model folder, a hub id, or a WeSpeaker `.onnx` file."""
     shipped = {folder.name: folder for folder in SHIPPED.glob("*")}
     folder = shipped.get(name) if isinstance(name, str) else None
-    folder = folder or Path(name)
+    folder = folder or _on_the_hub(name) or Path(name)
     if folder.suffix.lower() == ".onnx" and folder.is_file():
-        config = ModelConfig(name=folder.stem, speaker=SpeakerConfig(network="onnx"))
+        taper: Any = "povey" if POVEY_MODELS.search(folder.stem) else "hamming"
+        config = ModelConfig(name=folder.stem, speaker=SpeakerConfig(network="onnx", taper=taper))
         return StoredModel(config, {}, folder.read_bytes())
     if not (path := _current(folder, CONFIG_FILE)).is_file():
         raise UsageError(f"{name}: not a folder with a {CONFIG_FILE}, nor one of {list(shipped)}")
@@ -114,6 +120,29 @@ def read_model(name: str | Path = "default") -> StoredModel:
     except (*DAMAGE, SafetensorError) as error:
         raise ModelError(f"{path}: cannot be read as a model: {error}") from None
     return StoredModel(config, tensors, onnx)
+
+
+def _on_the_hub(name: str | Path) -> Path | None:
+    """The folder of `owner/name` or `owner/name@revision`, unless `owner` is a folder here."""
+    parts = HUB_ID.fullmatch(name) if isinstance(name, str) else None
+    if not parts or Path(parts[1]).exists() or parts[2].lower().endswith(".onnx"):
+        return None
+    repository = f"{parts[1]}/{parts[2]}"
+    folder = hub.require(repository, parts[3], CONFIG_FILE).parent
+    config = hub.read_config(folder / CONFIG_FILE)
+    if not config.keys() >= {"format", "name"}:  # before an encoder's gigabytes are fetched
+        raise ModelError(f"{name}: is on the hub, but is no earwitness model")
+    is_onnx = (
+        isinstance(speaker := config.get("speaker"), dict) and speaker.get("network") == "onnx"
+    )
+    for filename in WEIGHTS_FILE, *[ONNX_FILE] * is_onnx:
+        hub.require(repository, folder.name, filename)  # a snapshot is named by its commit
+    return folder
+
+
+@cache
+def default_model() -> StoredModel:
+    return read_model()
 
 
 def _in_order(tensors: Tensors) -> list[NDArray[Any]]:

@@ -1,10 +1,18 @@
 """How each kind of head is described in recipes and model folders."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Discriminator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
 
-from earwitness.settings import Settings, added
+from earwitness.settings import Options, Settings, added
 
 Form = Literal["frames", "sparse", "layer-mean", "statistics", "units"]
 """Each layer's frames; every fourth of them; the layers' mean; each layer pooled over time; or the
@@ -20,6 +28,9 @@ class HeadSettings(Settings):
     """Subclasses add `kind: Literal[...]` and their own sizes."""
 
     form: ClassVar[Form] = "frames"
+    scalings: ClassVar[tuple[str, ...]] = ()
+    """Switches without which the head learns badly. They are off in a stored model that does not
+    name them, and on in a recipe that does not."""
 
     layers: tuple[int, ...] = ()
     """Layers read, from 1, or back from -1 for the last one kept. Empty means all."""
@@ -90,6 +101,7 @@ class FusedSettings(HeadSettings):
     """The front end that MHFA and AASIST share: encoder frames fused with CQCC."""
 
     form: ClassVar[Form] = "layer-mean"
+    scalings: ClassVar[tuple[str, ...]] = ("fusion_norm", "cqcc_norm")
 
     layers: tuple[int, ...] = (-4, -3, -2, -1)
     normalise: bool = True
@@ -102,7 +114,9 @@ class FusedSettings(HeadSettings):
     fusion_query: Literal["encoder", "cqcc"] = "encoder"
     """The stream that attends to the other, and to which the result is added."""
     fusion_norm: bool = False
-    """Apply a LayerNorm to the fused stream."""
+    """Apply a LayerNorm to the fused stream. A recipe does unless it says otherwise."""
+    cqcc_norm: bool = added(False)
+    """Standardise each CQCC by the training data. A recipe does unless it says otherwise."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -126,7 +140,11 @@ class AasistSettings(FusedSettings):
 
 
 class CrossLayerSettings(HeadSettings):
+    scalings: ClassVar[tuple[str, ...]] = ("standardise",)
+
     kind: Literal["cross-layer"] = "cross-layer"
+    standardise: bool = added(False)
+    """Give each layer's channels the training data's zero mean and unit variance."""
     weighting: Literal["attention", "mlp"] = "attention"
     """Layer weights from self-attention, or from an MLP (apart for keys and values)."""
     layer_heads: PositiveInt = 4
@@ -141,13 +159,37 @@ class CrossLayerSettings(HeadSettings):
     mlp: bool = False
 
 
+class RegisteredSettings(HeadSettings):
+    """A head of another package; see `earwitness.extensions`."""
+
+    kind: str
+    reads: Literal["frames", "layer-mean", "statistics"] = "frames"
+    outputs: PositiveInt = 2
+    options: Options = ()
+
+    @property
+    def form(self) -> Form:  # type: ignore[override]
+        return self.reads
+
+
+KINDS = ("pooled", "units", "framewise", "mean", "mhfa", "aasist", "cross-layer")
+
+
+def _tag(head: Any) -> str | None:
+    kind = head.get("kind") if isinstance(head, dict) else getattr(head, "kind", None)
+    return None if not isinstance(kind, str) else kind if kind in KINDS else "registered"
+
+
 AnyHead = Annotated[
-    PooledSettings
-    | UnitsSettings
-    | FramewiseSettings
-    | MeanSettings
-    | MhfaSettings
-    | AasistSettings
-    | CrossLayerSettings,
-    Field(discriminator="kind"),
+    Annotated[PooledSettings, Tag("pooled")]
+    | Annotated[UnitsSettings, Tag("units")]
+    | Annotated[FramewiseSettings, Tag("framewise")]
+    | Annotated[MeanSettings, Tag("mean")]
+    | Annotated[MhfaSettings, Tag("mhfa")]
+    | Annotated[AasistSettings, Tag("aasist")]
+    | Annotated[CrossLayerSettings, Tag("cross-layer")]
+    | Annotated[RegisteredSettings, Tag("registered")],
+    Discriminator(
+        _tag, custom_error_type="kind", custom_error_message=f"needs a kind: {', '.join(KINDS)}"
+    ),
 ]

@@ -12,7 +12,17 @@ from earwitness.models import unit_measures
 from earwitness.models.config import NetworkConfig
 from earwitness.models.folder import Tensors
 from earwitness.models.head_settings import PooledSettings, UnitsSettings
-from earwitness.models.taps import MODULES, Tap, taps_of, unit_inputs, whole_and_halves
+from earwitness.models.readings import Reading
+from earwitness.models.taps import (
+    MODULES,
+    QUALITY,
+    Tap,
+    by_step,
+    steps_of,
+    taps_of,
+    unit_inputs,
+    whole_and_halves,
+)
 from earwitness.pretrained.conformer import SIZES
 
 NAMES = {"units": "output", "pooled": "network.1"}
@@ -40,34 +50,41 @@ class LinearHeads:
             for n in range(config.heads)
         ]
 
-    def __call__(self, values: Mapping[Tap, NDArray[np.float32]]) -> NDArray[Any]:
-        """The `outputs` of `Readings`, for one window."""
+    def __call__(self, values: Mapping[Tap, NDArray[np.float32]]) -> Reading:
+        """For one window. It has steps if `values` has their taps."""
         rows = np.concatenate([values[tap] for tap in self.taps])  # [layers, rows, size]
-        inputs = rows.reshape(1, -1)
+        inputs, steps = rows.reshape(1, -1), None
         if isinstance(self.head, UnitsSettings):
             spans = whole_and_halves(rows, spans=3 if self.scores else 1)
             inputs = unit_inputs(spans.swapaxes(0, 1), self.head.means)
-        outputs: NDArray[Any] = np.mean([self._read(inputs, own) for own in self._weights], 0)
-        return outputs.squeeze()
+            if layers := [values[tap] for tap in steps_of(self.taps) if tap in values]:
+                steps = unit_inputs(by_step(layers), self.head.means)
+        found = [self._read(inputs, steps, own) for own in self._weights]
+        outputs, trust = (np.mean(own, 0) for own in zip(*found, strict=True))
+        whole, by_steps = outputs[: len(inputs)].squeeze(), outputs[len(inputs) :]
+        quality = values[QUALITY][0, 0] if QUALITY in values else np.zeros(0)
+        return Reading(whole, quality, None if steps is None else by_steps, float(trust))
 
-    def _read(self, inputs: NDArray[Any], own: Tensors) -> Any:
-        inputs = (inputs - own["mean"]) / own["deviation"]
-        outputs = _product(own["weight"], inputs) + own["bias"]
+    def _read(self, spans: NDArray[Any], steps: NDArray[Any] | None, own: Tensors) -> Any:
+        """The outputs for the spans and then the steps, and the trust that is in them."""
+        inputs = np.concatenate([spans] if steps is None else [spans, steps])
+        inputs -= own["mean"]
+        inputs /= own["deviation"]
+        outputs, trust = _product(own["weight"], inputs) + own["bias"], np.ones(1, np.float32)
         if not self.scores:
             sketches = [unit_measures.sketch(inputs, own["signs"])] if "signs" in own else []
-            return np.concatenate([outputs, *sketches], 1)
-        raw = outputs[:, 1] - outputs[:, 0]
+            return np.concatenate([outputs, *sketches], 1), trust[0]
         if isinstance(self.head, UnitsSettings) and self.head.novelty:
-            halves = unit_measures.watched(inputs[1:], len(self.taps), self.head.means)
+            halves = unit_measures.watched(inputs[1:3], len(self.taps), self.head.means)
             along_known = partial(_product, own["directions"])
             novel = unit_measures.novelty(halves[:1], halves[1:], along_known)
-            raw *= unit_measures.trust(novel, own["limits"])
-        return raw
+            trust = unit_measures.trust(novel, own["limits"])
+        return (outputs[:, 1] - outputs[:, 0]) * trust, trust[0]
 
 
 def _product(matrix: NDArray[Any], rows: NDArray[Any]) -> Any:
     """`rows @ matrix.T`, without starting threads beside the encoder's."""
-    return np.vecdot(matrix, rows[:, None])
+    return np.vecdot(matrix[:, None], rows).T
 
 
 def _shapes(head: PooledSettings | UnitsSettings, layers: int) -> dict[str, tuple[int, ...]]:

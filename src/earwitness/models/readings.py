@@ -1,13 +1,25 @@
 """What one network says of each window of one recording."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 MEASURES = ("seconds", "bandwidth_khz", "dynamics_db")
 """What `networks.quality` gives for a window."""
+
+
+class Reading(NamedTuple):
+    """Of one window."""
+
+    output: NDArray[Any]
+    quality: NDArray[Any]
+    steps: NDArray[Any] | None = None
+    """The output for each short step alone, if the head can give it and voices are wanted."""
+    trust: float = 1
+    """By which a detector has shrunk its scores, for being unlike all that it was trained on."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +29,10 @@ class Readings:
     `[windows, size]`."""
     quality: NDArray[Any]
     """`[windows, MEASURES]`."""
+
+    @classmethod
+    def of(cls, windows: Sequence[Reading]) -> Self:
+        return cls(np.array([w.output for w in windows]), np.array([w.quality for w in windows]))
 
     @property
     def seconds(self) -> NDArray[np.float64]:

@@ -10,6 +10,7 @@ from earwitness.errors import UsageError
 from earwitness.models.head_settings import Form, FusedSettings, HeadSettings
 
 SPARSE_STEP = 4
+STEP_FRAMES = 16  # 0.32 s
 MODULES = (1, 2)
 """A conformer block's feed-forward modules."""
 
@@ -18,7 +19,7 @@ MODULES = (1, 2)
 class Tap:
     """Its value is `[batch, rows, size]`. The formulas here take NumPy's arrays or PyTorch's."""
 
-    form: Form | Literal["cqcc", "quality"]
+    form: Form | Literal["cqcc", "quality", "steps"]
     layers: tuple[int, ...] = ()
     """From 1."""
     preset: Any = None
@@ -58,6 +59,18 @@ def whole_and_halves(units: Any, arrays: Any = np, spans: int = 3) -> Any:
     variance = (early[..., 1, :] ** 2 + late[..., 1, :] ** 2) / 2 + step**2
     rows = arrays.stack([arrays.stack([mean, variance**0.5], -2), early, late][:spans], -4)
     return rows.reshape(*units.shape[:-2], spans, -1, units.shape[-1])
+
+
+def steps_of(taps: Sequence[Tap]) -> list[Tap]:
+    """The taps that pool the same units over each short step of a window, and not its halves."""
+    return [Tap("steps", tap.layers) for tap in taps if tap.form == "units"]
+
+
+def by_step(layers: Sequence[Any], arrays: Any = np) -> Any:
+    """From each layer's `steps` tap, `[batch, 2 x steps x 2, size]`, to `unit_inputs`' spans."""
+    batch, _, size = layers[0].shape
+    rows = [one.reshape(batch, len(MODULES), -1, 2, size).swapaxes(1, 2) for one in layers]
+    return arrays.stack(rows, 2).reshape(-1, len(layers), 2 * len(MODULES), size)
 
 
 def unit_inputs(spans: Any, means: bool, arrays: Any = np) -> Any:

@@ -15,7 +15,7 @@ from earwitness.encoders.precision import autocast, fastest_floats
 from earwitness.errors import UsageError
 from earwitness.hardware import Precision
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.taps import Tap
+from earwitness.models.taps import STEP_FRAMES, Tap
 from earwitness.networks.cqcc import Cqcc
 from earwitness.networks.prompts import Prompts
 from earwitness.networks.quality import Quality
@@ -40,10 +40,25 @@ def pooled_halves(frames: Tensor) -> Tensor:
     """
     count = frames.shape[1]
     early = (count - 2 * torch.arange(count, device=frames.device)).clamp(0, 2) / count
-    weights = torch.stack([early, early.flip(0)])
+    return _pooled(frames, torch.stack([early, early.flip(0)]))
+
+
+def pooled_steps(frames: Tensor) -> Tensor:
+    """Likewise for equal steps of about `STEP_FRAMES`, to `[batch, 2 x steps, size]`."""
+    count, device = frames.shape[1], frames.device
+    steps = (count + STEP_FRAMES // 2) // STEP_FRAMES
+    owners = torch.arange(count, device=device) * steps // count
+    inside = (owners == torch.arange(steps, device=device)[:, None]).float()
+    return _pooled(frames, inside / inside.sum(1, keepdim=True))
+
+
+def _pooled(frames: Tensor, weights: Tensor) -> Tensor:
     mean = weights @ frames
     variance = weights @ (frames * frames) - mean * mean
     return torch.stack([mean, variance.clamp(min=1e-8).sqrt()], 2).flatten(1, 2)
+
+
+POOLINGS = {"units": pooled_halves, "steps": pooled_steps}
 
 
 def tensor_batcher(
@@ -101,11 +116,11 @@ class Backbone(nn.Module):
         """Read `taps` off each group of `[windows, samples]`."""
         if self.precision == "int8":
             return [self._through_graph(group, taps) for group in groups]
-        opened = {tap.layers[0] for tap in taps if tap.form == "units"}
+        opened = {tap.layers[0] for tap in taps if tap.form in POOLINGS}
         with autocast(self.device, self.precision):
             if self.prompts is not None:
                 outputs = [Encoded(self.encoder(g, self.prompts(g.shape[0]))) for g in groups]
-            elif torch.is_grad_enabled() and not opened:
+            elif self.encoder.checkpointing and not opened:
                 outputs = [Encoded(self.encoder(group)) for group in groups]
             else:
                 outputs = self.encoder.encode_groups(groups, opened)
@@ -117,10 +132,9 @@ class Backbone(nn.Module):
     def _read(self, tap: Tap, waveforms: Tensor, encoded: Encoded) -> Tensor:
         value: Tensor
         match tap.form:
-            case "units":
-                value = torch.cat(
-                    [pooled_halves(u.float()) for u in encoded.units[tap.layers[0]]], 1
-                )
+            case "units" | "steps":
+                pooling = POOLINGS[tap.form]
+                value = torch.cat([pooling(u.float()) for u in encoded.units[tap.layers[0]]], 1)
             case "cqcc":
                 value = _cqcc(tap.preset).forward(waveforms, encoded.layers[0].shape[1])
             case "quality":

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from earwitness.errors import UsageError
+from earwitness.extensions import built
 from earwitness.models.config import NetworkConfig
 from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.folder import Tensors
@@ -18,10 +19,11 @@ from earwitness.models.head_settings import (
     MeanSettings,
     MhfaSettings,
     PooledSettings,
+    RegisteredSettings,
     UnitsSettings,
 )
 from earwitness.models.linear_heads import require_shapes
-from earwitness.models.taps import Tap, layers_of, taps_of
+from earwitness.models.taps import Tap, layers_of, steps_of, taps_of
 from earwitness.networks.heads.aasist import AasistHead
 from earwitness.networks.heads.cross_layer import CrossLayerHead
 from earwitness.networks.heads.framewise import FramewiseHead
@@ -54,6 +56,10 @@ def build_head(settings: AnyHead, layers: int, width: int) -> Head:
             return AasistHead(settings, width)
         case CrossLayerSettings():
             return CrossLayerHead(settings, layers, width)
+        case RegisteredSettings():
+            sizes, options = (layers, width, settings.outputs), dict(settings.options)
+            head: Head = built("head", settings.kind, *sizes, options=options)
+            return head
 
 
 def input_width(settings: HeadSettings, encoder: EncoderSettings) -> int:
@@ -103,3 +109,15 @@ class StoredHeads(nn.Module):
             for head in self.members
         ]
         return torch.stack(outputs).mean(0)
+
+    def details(self, values: Mapping[Tap, Tensor]) -> tuple[Tensor | None, Tensor]:
+        """The `steps`, if `values` has their taps, and the `trust` of a `Reading`, for a batch."""
+        features = as_features(self.taps, values)
+        layers = [values[tap] for tap in steps_of(self.taps) if tap in values]
+        steps = [
+            head.steps(features, layers, scores=self.scores)
+            for head in self.members
+            if layers and isinstance(head, UnitsHead)
+        ]
+        trust = torch.stack([head.trust(features) for head in self.members]).mean(0)
+        return torch.stack(steps).mean(0) if steps else None, trust

@@ -1,22 +1,24 @@
 """A pass in PyTorch, for any encoder, head and device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from earwitness.models.taps import QUALITY
+from earwitness.models.readings import Reading
+from earwitness.models.taps import QUALITY, Tap, steps_of
 from earwitness.networks.backbone import Backbone, tensor_batcher
 from earwitness.networks.stored_heads import StoredHeads, restore
-from earwitness.runtime.passes import SPEAKER, Network, WindowResult, deepest
+from earwitness.runtime.passes import VOICES, Network, WindowResult, deepest, is_member
 
 
 class Scorer(nn.Module):
     def __init__(self, networks: Mapping[str, Network], device: torch.device, source: str) -> None:
         super().__init__()
         self.names, shared = list(networks), deepest(networks)
-        heads = [
-            StoredHeads(one.config, one.tensors, source, scores=name != SPEAKER).to(device)
+        self.stored = heads = [
+            StoredHeads(one.config, one.tensors, source, scores=is_member(name)).to(device)
             for name, one in networks.items()
         ]
         self.heads = nn.ModuleList(heads)
@@ -32,26 +34,29 @@ class Scorer(nn.Module):
 
     def forward(self, waveforms: Tensor) -> tuple[Tensor, ...]:
         """Each network's scores or embeddings of `[windows, samples]`, and last their quality."""
-        return self.of_groups([waveforms])[0]
-
-    def of_groups(self, groups: Sequence[Tensor]) -> list[tuple[Tensor, ...]]:
-        return [
-            (*(heads(read) for heads in self.heads), read[QUALITY][:, 0])
-            for read in self.backbone(groups, self.taps)
-        ]
+        (read,) = self.backbone([waveforms], self.taps)
+        return *(heads(read) for heads in self.stored), read[QUALITY][:, 0]
 
 
 class TorchPass:
     def __init__(self, networks: Mapping[str, Network], device: str, source: str) -> None:
         self.windowing = deepest(networks).config.windows
         self.scorer = Scorer(networks, torch.device(device), source)
+        self._taps = self.scorer.taps + steps_of(self.scorer.taps) * (VOICES in networks)
         self.batcher = tensor_batcher(self._compute, torch.device(device))
 
     def _compute(self, groups: list[Tensor]) -> list[list[WindowResult]]:
-        results: list[list[WindowResult]] = []
-        for group in self.scorer.of_groups(groups):
-            # The copies let go of PyTorch's buffers.
-            *outputs, quality = (tensor.cpu().numpy().copy() for tensor in group)
-            named = list(zip(self.scorer.names, outputs, strict=True))
-            results.append([{k: (v[n], row) for k, v in named} for n, row in enumerate(quality)])
-        return results
+        return list(map(self._results, self.scorer.backbone(groups, self._taps)))
+
+    def _results(self, read: Mapping[Tap, Tensor]) -> list[WindowResult]:
+        found = [(heads(read), *heads.details(read)) for heads in self.scorer.stored]
+        quality, by_network = _fetched(read[QUALITY][:, 0]), []
+        for outputs, steps, trust in found:
+            each = [None] * len(quality) if steps is None else _fetched(steps)
+            by_network.append(map(Reading, _fetched(outputs), quality, each, trust.tolist()))
+        names = self.scorer.names
+        return [dict(zip(names, own, strict=True)) for own in zip(*by_network, strict=True)]
+
+
+def _fetched(tensor: Tensor) -> Any:
+    return tensor.cpu().numpy().copy()  # which lets go of PyTorch's buffers

@@ -18,7 +18,7 @@ from earwitness.audio.windows import SHORTEST_SAMPLES
 from earwitness.encoders.filterbank import Filterbank
 from earwitness.encoders.w2v_bert import Block, W2vBert
 from earwitness.files import write_bytes
-from earwitness.networks.backbone import pooled_halves
+from earwitness.networks.backbone import POOLINGS
 from earwitness.networks.quality import Quality
 from earwitness.pretrained.conformer import SIZES
 from earwitness.runtime.parts import INPUT, PARTS
@@ -89,7 +89,7 @@ def _part(
     weights = {k: torch.empty(w.shape) for k, w in named if not k.startswith("layers.")}
     values, free = {INPUT: torch.empty(1, 64_000)}, {1: SAMPLES}
     if width:
-        values, free = {"frames": torch.empty(199, width)}, {0: torch.export.Dim("frames", min=8)}
+        values, free = {"frames": torch.empty(199, width)}, {0: torch.export.Dim("frames", min=24)}
     module = _Weightless(_Method(owner, call), list(weights))
     return trace(module, values | weights, [free, *[None] * len(weights)], outputs)
 
@@ -97,6 +97,10 @@ def _part(
 def _with_units(block: Block, frames: Tensor) -> tuple[Tensor, ...]:
     units: list[Tensor] = []
     return block(frames, [(1, frames.shape[0])], units), *units
+
+
+def _pooled(_: nn.Module, frames: Tensor) -> tuple[Tensor, ...]:
+    return tuple(pooling(frames[None]) for pooling in POOLINGS.values())
 
 
 def trace_parts() -> dict[str, ModelProto]:
@@ -107,7 +111,7 @@ def trace_parts() -> dict[str, ModelProto]:
         "quality": _part(Quality(), Quality.forward),
         "front": _part(encoder, lambda owner, waveforms: owner.embed(waveforms)[0]),
         "block": _part(encoder.layers[0], _with_units, width, ("result", "units1", "units2")),
-        "pooling": _part(nn.Module(), lambda _, frames: pooled_halves(frames[None]), units),
+        "pooling": _part(nn.Module(), _pooled, units, tuple(POOLINGS)),
     }
 
 

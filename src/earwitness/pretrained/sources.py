@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from earwitness.errors import ModelError
+from earwitness.extensions import registered
 from earwitness.pretrained.catalogue import CATALOGUE, Family, find
 from earwitness.pretrained.conformer import SIZES
 from earwitness.pretrained.hub import first_of, is_commit, read_config
@@ -21,7 +22,8 @@ class EncoderSource:
     """A hub id, or an absolute folder."""
     revision: str | None
     """A commit hash; `None` for a folder."""
-    family: Family
+    family: str
+    """One of the catalogue's, or a registered model type."""
     layers: int
     """The full depth."""
     width: int
@@ -40,6 +42,7 @@ def resolve(name: str, revision: str | None = None) -> EncoderSource:
         if not is_commit(revision):
             revision = _commit(_config_file(entry.hub_id, revision))
         name = entry.hub_id
+        shape: tuple[str, int, int, int, bool]
         shape = entry.family, entry.layers, entry.width, entry.units, entry.family == "w2v-bert"
     elif (folder := Path(name).expanduser().resolve()).is_dir():
         shape = _describe(_config_file(str(folder), None))
@@ -73,7 +76,7 @@ def _stamp(folder: Path) -> str:
     return hashlib.sha256(repr(changes).encode()).hexdigest()
 
 
-def _describe(path: Path) -> tuple[Family, int, int, int, bool]:
+def _describe(path: Path) -> tuple[str, int, int, int, bool]:
     """The fields of an `EncoderSource` that a configuration file gives."""
     config = read_config(path)
     family: Family
@@ -90,6 +93,9 @@ def _describe(path: Path) -> tuple[Family, int, int, int, bool]:
         case "qwen3_omni_moe" | "qwen3_omni_moe_audio_encoder":
             table = config.get("thinker_config", {}).get("audio_config", config)
             family, keys = "qwen3-omni", ("encoder_layers", "d_model")
+        case str() if kind in registered("encoder"):
+            layers, width = registered("encoder")[kind].sizes(config)
+            return f"registered {kind}", layers, width, 0, False
         case _:
             families = ", ".join(dict.fromkeys(entry.family for entry in CATALOGUE.values()))
             raise ModelError(f"{path}: the model type {kind!r} is of no known family ({families})")

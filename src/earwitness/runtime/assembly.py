@@ -16,7 +16,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 from earwitness.audio.spectra import filterbank_matrices, quality_matrices
 from earwitness.models.taps import MODULES
 from earwitness.pretrained.tensors import Arrays
-from earwitness.runtime.parts import INPUT, PARTS, layer_output, units_output
+from earwitness.runtime.parts import INPUT, PARTS, POOLED, layer_output, pooled_output
 
 WEIGHTS_FILE = "weights"
 PAGE_BYTES = 4096  # weights that start on a page can be mapped
@@ -34,7 +34,7 @@ def encoder_graph(depth: int, outputs: Collection[str], weights: Arrays) -> tupl
         ends = {"frames": layer_output(layer - 1), "result": layer_output(layer)}
         parts.append(_part("block", f"layers.{layer - 1}.", ends | inner))
         for module, name in zip(MODULES, inner.values(), strict=True):
-            ends = {"frames": name, "result": units_output(layer, module)}
+            ends = {"frames": name} | {form: pooled_output(form, layer, module) for form in POOLED}
             parts.append(_part("pooling", f"{name}.", ends))
     weights = weights | {f"filterbank.{k}": m for k, m in filterbank_matrices().items()}
     weights |= {f"quality.{name}": matrix for name, matrix in quality_matrices().items()}

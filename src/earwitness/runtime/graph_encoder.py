@@ -19,7 +19,7 @@ from earwitness.models.encoder_settings import EncoderSettings
 from earwitness.models.taps import MODULES, Tap
 from earwitness.pretrained.conformer import read_conformer
 from earwitness.pretrained.sources import EncoderSource, resolve
-from earwitness.runtime.parts import INPUT, PARTS, layer_output, units_output
+from earwitness.runtime.parts import INPUT, PARTS, POOLED, layer_output, pooled_output
 from earwitness.sessions import open_session
 
 log = logging.getLogger("earwitness")
@@ -63,15 +63,15 @@ class GraphEncoder:
         found = dict(zip(self._names, results, strict=True))
         return {
             tap: np.concatenate([found[name] for name in names], 1)
-            if tap.form in ("units", "quality")
+            if tap.form in (*POOLED, "quality")
             else tap.of_layers([found[name][None] for name in names])
             for tap, names in self._outputs.items()
         }
 
 
 def _outputs_for(tap: Tap) -> list[str]:
-    if tap.form == "units":
-        return [units_output(tap.layers[0], module) for module in MODULES]
+    if tap.form in POOLED:
+        return [pooled_output(tap.form, tap.layers[0], module) for module in MODULES]
     return list(map(layer_output, tap.layers)) or [tap.form]
 
 

@@ -5,22 +5,24 @@ from collections.abc import Mapping, Sequence
 from earwitness.audio.waveform import Waveform
 from earwitness.hardware import Precision, usable_cores
 from earwitness.models.linear_heads import LinearHeads
-from earwitness.models.taps import QUALITY
+from earwitness.models.taps import QUALITY, steps_of
 from earwitness.pretrained.sources import resolve
 from earwitness.runtime.batching import Batcher
 from earwitness.runtime.graph_encoder import GraphEncoder
-from earwitness.runtime.passes import SPEAKER, Network, WindowResult, deepest
+from earwitness.runtime.passes import VOICES, Network, WindowResult, deepest, is_member
 
 
 class GraphPass:
     def __init__(self, networks: Mapping[str, Network], precision: Precision, source: str) -> None:
         shared = deepest(networks).config
         self.windowing = shared.windows
-        self.heads = {
-            name: LinearHeads(one.config, one.tensors, source, scores=name != SPEAKER)
-            for name, one in networks.items()
+        built = {
+            one: LinearHeads(one.config, one.tensors, source, scores=is_member(name))
+            for one, name in {one: name for name, one in networks.items()}.items()
         }
+        self.heads = {name: built[one] for name, one in networks.items()}
         taps = {QUALITY, *(tap for heads in self.heads.values() for tap in heads.taps)}
+        taps |= {*steps_of(list(taps))} if VOICES in networks else set()
         weights = resolve(shared.encoder.name, shared.encoder.revision)
         self.encoder = GraphEncoder(weights, precision, taps)
         self.batcher = Batcher(self._compute, "cpu", usable_cores())
@@ -30,4 +32,5 @@ class GraphPass:
 
     def _read(self, window: Waveform) -> WindowResult:
         values = self.encoder(window)
-        return {name: (heads(values), values[QUALITY][0, 0]) for name, heads in self.heads.items()}
+        found = {heads: heads(values) for heads in set(self.heads.values())}
+        return {name: found[heads] for name, heads in self.heads.items()}

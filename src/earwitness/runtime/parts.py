@@ -4,6 +4,7 @@ from pathlib import Path
 
 PARTS = Path(__file__).with_name("graphs")
 INPUT = "waveforms"
+POOLED = ("units", "steps")
 
 
 def layer_output(layer: int) -> str:
@@ -11,6 +12,6 @@ def layer_output(layer: int) -> str:
     return f"layer-{layer}"
 
 
-def units_output(layer: int, module: int) -> str:
-    """`[1, 4, units]`: the mean and the deviation in each half of the window."""
-    return f"units-{layer}-{module}"
+def pooled_output(form: str, layer: int, module: int) -> str:
+    """`[1, rows, units]`: the mean and the deviation in each half of the window, or each step."""
+    return f"{form}-{layer}-{module}"

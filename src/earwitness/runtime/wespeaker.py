@@ -9,6 +9,8 @@ from earwitness.audio.waveform import SAMPLE_RATE, Waveform
 from earwitness.audio.windows import Windowing
 from earwitness.errors import ModelError
 from earwitness.hardware import may_saturate, usable_cores
+from earwitness.models.folder import StoredModel
+from earwitness.models.readings import Reading
 from earwitness.runtime.batching import Batcher
 from earwitness.runtime.parts import INPUT, PARTS
 from earwitness.runtime.passes import SPEAKER, WindowResult
@@ -20,9 +22,13 @@ class WespeakerPass:
 
     windowing = Windowing(samples=10 * SAMPLE_RATE)
 
-    def __init__(self, graph: bytes, source: str) -> None:
+    def __init__(self, model: StoredModel) -> None:
+        assert model.config.speaker
+        graph, source = model.onnx, model.config.name
         self.filterbank = open_session(PARTS / "log_mel.onnx")
-        self.matrices = filterbank_matrices("hamming")
+        self.matrices = filterbank_matrices(model.config.speaker.taper)
+        if model.config.speaker.taper == "povey":
+            self.matrices["basis"] /= 2**15
         try:
             self.session = open_session(graph, guarded=may_saturate())
             if self._embed(np.zeros(SAMPLE_RATE, np.float32)).ndim != 1:
@@ -42,6 +48,6 @@ class WespeakerPass:
     def _compute(self, groups: Sequence[Sequence[Waveform]]) -> list[list[WindowResult]]:
         """Of a window's quality, a speaker score uses only the seconds."""
         return [
-            [{SPEAKER: (self._embed(w), np.array([len(w) / SAMPLE_RATE]))} for w in group]
+            [{SPEAKER: Reading(self._embed(w), np.array([len(w) / SAMPLE_RATE]))} for w in group]
             for group in groups
         ]

@@ -4,25 +4,29 @@ import mimetypes
 from importlib.metadata import version
 from pathlib import Path
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import Depends, FastAPI
 from fastapi.responses import FileResponse, PlainTextResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 
 from earwitness.audio.decoding import read_waveform
 from earwitness.audio.waveform import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
+from earwitness.gallery.gallery import Gallery
 from earwitness.inference.model import Model
 from earwitness.server.access import Access
 from earwitness.server.api import routes
+from earwitness.server.gallery_api import gallery_routes
 from earwitness.server.gate import Gate, refusal
 from earwitness.server.limits import Limits
 from earwitness.server.monitoring import Metrics
 from earwitness.server.queue import Queue
-from earwitness.server.schemas import Health
+from earwitness.server.schemas import Done
+from earwitness.server.served_names import ServedNames
+from earwitness.server.streaming import stream_routes
 
 PAGE, SAMPLES = Path(__file__).with_name("page"), Path(__file__).parents[1] / "samples"
 WARMING_SAMPLES = SAMPLE_RATE * 3 // 2
@@ -30,8 +34,12 @@ CLIENT_LEFT = 499  # as nginx counts it; nobody is there to receive it
 mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain
 
 
-def create_app(model: Model, access: Access, limits: Limits) -> Gate:
+def create_app(
+    model: Model, access: Access, limits: Limits, gallery: Gallery | None = None
+) -> Gate:
     """Returns once the model is loaded and has scored a recording."""
+    if gallery:
+        gallery.open()
     _warm(model)
     app = FastAPI(
         title="earwitness",
@@ -46,12 +54,16 @@ def create_app(model: Model, access: Access, limits: Limits) -> Gate:
     metrics = Metrics()
     # This only documents the token. The gate has checked it by then.
     secured = [Depends(HTTPBearer(auto_error=False))] if access.token else []
-    app.include_router(routes(model, Queue(limits, metrics)), dependencies=secured)
+    names, queue = ServedNames(model, gallery), Queue(limits, metrics)
+    sockets, calls = stream_routes(names, limits, metrics)
+    app.include_router(sockets)
+    for router in routes(names, queue), calls, *([gallery_routes(names, queue)] if gallery else []):
+        app.include_router(router, dependencies=secured)
 
     @app.get("/healthz", response_description="The server takes work.")
-    async def health() -> Health:
+    async def health() -> Done:
         """Answer once the model is loaded and warm. Needs no token."""
-        return Health()
+        return Done()
 
     @app.get(
         "/metrics",
@@ -69,7 +81,7 @@ def create_app(model: Model, access: Access, limits: Limits) -> Gate:
     app.mount("/samples", StaticFiles(directory=SAMPLES))
     for kind in HTTPException, EarwitnessError, ClientDisconnect, Exception:
         app.add_exception_handler(kind, _refuse)
-    return Gate(app, access, metrics, routes=set(app.openapi()["paths"]))
+    return Gate(app, access, metrics, routes={*app.openapi()["paths"], "/v1/stream"})
 
 
 def _warm(model: Model) -> None:
@@ -83,7 +95,7 @@ def _warm(model: Model) -> None:
         model.detect(sample)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
+async def _refuse(_: HTTPConnection, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return Response(status_code=CLIENT_LEFT)
     if isinstance(error, EarwitnessError):

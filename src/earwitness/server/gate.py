@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -41,20 +41,20 @@ class Gate:
         self._app, self._access, self._metrics, self._routes = app, access, metrics, routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        exchange, start, app = Exchange(receive, send), time.monotonic(), self._app
+        """Every kind of connection is checked, and an unknown kind is an error."""
+        exchange = Exchange(receive, send, has_body=scope["type"] == "http")
+        start, app = time.monotonic(), self._app
         route = scope["path"] if scope["path"] in self._routes else "other"
 
         async def counted(message: Message) -> None:
-            if message["type"] == "http.response.start":
+            if message["type"].endswith("http.response.start"):
                 MutableHeaders(scope=message).update(HEADERS)
                 self._metrics.requests.labels(route, message["status"]).inc()
                 self._metrics.latency.labels(route).observe(time.monotonic() - start)
             await exchange.send(message)
 
         try:
-            self._access.check(Request(scope))
+            self._access.check(HTTPConnection(scope))
         except HTTPException as error:
             app = refusal(error)
         await app(scope, exchange.receive, counted)
@@ -67,9 +67,9 @@ class Exchange:
     what arrives in the next few seconds is read and dropped.
     """
 
-    def __init__(self, receive: Receive, send: Send) -> None:
+    def __init__(self, receive: Receive, send: Send, *, has_body: bool) -> None:
         self._receive, self._send = receive, send
-        self._arriving, self._lingers = True, False
+        self._arriving, self._lingers = has_body, False
 
     async def receive(self) -> Message:
         message = await self._receive()

@@ -12,10 +12,11 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from earwitness.errors import UsageError
+from earwitness.gallery.gallery import Gallery
 from earwitness.inference.model import Model
 from earwitness.server.access import Access, is_loopback
 from earwitness.server.application import create_app
-from earwitness.server.limits import Limits
+from earwitness.server.limits import LARGEST_MESSAGE_BYTES, Limits
 
 log = logging.getLogger("earwitness")
 
@@ -34,6 +35,7 @@ class Server(uvicorn.Server):
         limits: Limits = Limits(),  # noqa: B008
         certificate: Path | None = None,
         key: Path | None = None,
+        gallery: Gallery | None = None,
     ) -> None:
         tls = _tls(certificate, key) if certificate else None
         # Bound first, so that a taken port fails at once. Nothing connects until the model is warm.
@@ -44,9 +46,12 @@ class Server(uvicorn.Server):
             log.warning("without --certificate, the token and the audio travel unencrypted")
         logging.getLogger("python_multipart").setLevel(logging.ERROR)  # it quotes uploads' bytes
         config = uvicorn.Config(
-            create_app(model, access, limits),
+            create_app(model, access, limits, gallery),
             http=_connection(limits.stall_seconds),
-            ws="none",
+            ws="websockets-sansio",
+            ws_max_size=LARGEST_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            ws_ping_interval=None,  # a stream that sends nothing is closed anyway
             lifespan="off",
             log_config=None,
             log_level=logging.ERROR,
@@ -88,6 +93,12 @@ def _connection(stall_seconds: float) -> type[asyncio.Protocol]:
     class Connection(H11Protocol):
         """uvicorn would wait for ever for a request's headers, and for an answer to be read."""
 
+        _upgraded = False
+
+        def handle_websocket_upgrade(self, event: Any) -> None:
+            self._upgraded = True
+            super().handle_websocket_upgrade(event)
+
         def connection_made(self, transport: Any) -> None:
             super().connection_made(transport)
             self._watch(None)
@@ -97,12 +108,12 @@ def _connection(stall_seconds: float) -> type[asyncio.Protocol]:
             super().connection_lost(exc)
 
         def _watch(self, before: object) -> None:
-            idle = self.cycle is None or self.cycle.response_complete
+            idle = not self._upgraded and (self.cycle is None or self.cycle.response_complete)
             unsent = self.transport.get_write_buffer_size()
             now = self.cycle, idle, unsent
             if now == before and (idle or unsent):
                 self.transport.abort()
-            else:
+            elif unsent or not self.transport.is_closing():
                 self._timer = self.loop.call_later(stall_seconds, self._watch, now)
 
     return Connection

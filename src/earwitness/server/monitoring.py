@@ -22,6 +22,7 @@ class Metrics:
         self.queued = Gauge(
             "earwitness_queued_requests", "Arriving, waiting or being scored.", registry=registry
         )
+        self.calls = Gauge("earwitness_live_calls", "Streams that are open.", registry=registry)
         self.audio = Counter("earwitness_audio_seconds", "Audio scored.", registry=registry)
         self.verdicts = Counter(
             "earwitness_verdicts", "Verdicts given.", ["task", "verdict"], registry=registry

@@ -13,9 +13,11 @@ from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from earwitness.server.forms import Form
 from earwitness.server.limits import Limits
 from earwitness.server.monitoring import Metrics
-from earwitness.server.schemas import DIGEST_HEADER, Form
+from earwitness.server.places import Places
+from earwitness.server.schemas import DIGEST_HEADER
 from earwitness.server.uploads import Upload, read_form
 
 Result = TypeVar("Result")
@@ -28,20 +30,15 @@ class Queue:
     """Checking has threads of its own, so that a refusal never waits for the encoder."""
 
     def __init__(self, limits: Limits, metrics: Metrics) -> None:
-        self.limits, self.metrics, self.length = limits, metrics, 0
+        self.limits, self.metrics = limits, metrics
+        self._places = Places("the queue", limits.queue, limits.client_share)
         self.checkers, self.scorers = ThreadPoolExecutor(THREADS), ThreadPoolExecutor(THREADS)
-        metrics.queued.set_function(lambda: self.length)
+        metrics.queued.set_function(self._places.__len__)
 
     async def admit(self, request: Request, response: Response) -> AsyncIterator["Ticket"]:
         """Holds a place from before the body is read until the answer is sent."""
-        if self.length >= self.limits.queue:
-            raise HTTPException(503, "the queue is full; try again shortly", {"Retry-After": "1"})
-        self.length += 1
-        try:
-            with Ticket(self, request, response) as ticket:
-                yield ticket
-        finally:
-            self.length -= 1
+        with self._places.taken_by(request), Ticket(self, request, response) as ticket:
+            yield ticket
 
 
 class Ticket(ExitStack):

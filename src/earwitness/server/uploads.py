@@ -20,14 +20,14 @@ from earwitness.errors import AudioError
 from earwitness.inference.inputs import Channels, Input
 from earwitness.server.limits import (
     DENSEST_SAMPLES_PER_SECOND,
-    MOST_KNOWN,
+    MOST_FILES,
     SLOWEST_BYTES_PER_SECOND,
     Limits,
 )
 from earwitness.tables.vocabulary import MEDIA_SUFFIXES
 
 IN_MEMORY_BYTES = 1 << 18  # a larger file goes to one that has no name, and so outlasts nothing
-MOST_FIELDS, LONGEST_FIELD_BYTES = 12, 1024
+MOST_FIELDS, LONGEST_FIELD_BYTES = 40, 1024
 ENCODING = "multipart/form-data"
 
 
@@ -38,7 +38,7 @@ async def read_form(request: Request, limits: Limits) -> FormData:
     parser = MultiPartParser(
         request.headers,
         _limited_body(request, limits),
-        max_files=MOST_KNOWN + 1,
+        max_files=MOST_FILES,
         max_fields=MOST_FIELDS,
         max_part_size=LONGEST_FIELD_BYTES,
     )

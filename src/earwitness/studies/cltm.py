@@ -19,7 +19,7 @@ class Transfer:
     matrix: Floats
     """`[target, donor]`: the donor's gain over the target's own. NaN where that is zero."""
     errors: Floats
-    """Standard errors; NaN after a single run."""
+    """Standard errors; NaN after a single run, or a single draw."""
     self_gain: Floats
     self_gain_errors: Floats
     doubtful: NDArray[np.bool_]
@@ -28,8 +28,14 @@ class Transfer:
 
 def transfer(baseline: ArrayLike, added: ArrayLike, draws: ArrayLike | None = None) -> Transfer:
     """From performance with N clips of the target, `[runs, target]`, and with N more of a donor,
-    `[runs, target, donor]`. `draws` says which runs share their training data."""
+    `[runs, target, donor]`. `draws` says which runs share their training data;
+    errors are then over the draws' means."""
     before, after = np.asarray(baseline, np.float64), np.asarray(added, np.float64)
+    if draws is not None:  # seeds on one draw of data are not independent evidence
+        shared = np.unique(draws)[:, None] == np.asarray(draws)
+        before, after = (
+            np.array([runs[own].mean(0) for own in shared]) for runs in (before, after)
+        )
     gains = after.mean(0) - before.mean(0)[:, None]
     self_gain = np.diag(gains)
     own = np.where(np.abs(self_gain) < SMALLEST_SELF_GAIN, np.nan, self_gain)[:, None]
@@ -39,10 +45,9 @@ def transfer(baseline: ArrayLike, added: ArrayLike, draws: ArrayLike | None = No
     variance -= 2 * gains * v_before / own**3
     np.fill_diagonal(variance, 0 * np.diag(variance))  # a gain over itself is exactly 1
     errors = np.sqrt(v_own[:, 0])
-    if draws is not None:  # seeds on one draw of data are not independent evidence
+    if draws is not None:  # the paired differences may vary more still
         each = np.diagonal(after, axis1=1, axis2=2) - before
-        by_draw = np.array([each[np.asarray(draws) == draw].mean(0) for draw in np.unique(draws)])
-        errors = np.fmax(errors, np.sqrt(_variance_of_mean(by_draw)))
+        errors = np.fmax(errors, np.sqrt(_variance_of_mean(each)))
     clear = (self_gain > CLEAR_ERRORS * errors) & (self_gain >= SMALLEST_SELF_GAIN)
     return Transfer(gains / own, np.sqrt(np.maximum(variance, 0)), self_gain, errors, ~clear)
 

@@ -1,8 +1,8 @@
 """What a study will cost, worked out before any encoder's weights are loaded."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 import torch
@@ -44,6 +44,8 @@ class Load:
     scored_clips: int
     sample: Sequence[Clip]
     keeps_model: bool
+    tested: Mapping[str, int] = field(default_factory=dict)
+    """The clips of each test set, which cells with one `source` hear in one pass."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def estimate(loads: Iterable[Load], viewers: Viewers, workers: Workers) -> Estim
 
     heard: dict[object, tuple[float, float]] = {}
     passes: dict[Encoding, float] = {}
+    streamed: dict[tuple[Encoding, str], int] = {}
     results = cells = 0.0
     for load in loads:
         recipe, viewer = load.recipe, viewers.of(load.recipe)
@@ -93,11 +96,13 @@ def estimate(loads: Iterable[Load], viewers: Viewers, workers: Workers) -> Estim
             cells += READ_SECONDS * views
             a_view = decoding + rate.encoder_seconds * samples_a_clip / SAMPLE_RATE
             passes[load.source] = max(passes.get(load.source, 0), a_view)
+            streamed |= {(load.source, name): clips for name, clips in load.tested.items()}
         else:
             cells += decoding * views + rate.encoder_seconds * forward / SAMPLE_RATE
         results += load.keeps_model * rate.model_bytes + 50 * load.scored_clips
-    features = sum(len(one.missing) * one.bytes_a_view for one in passes)
+    features = sum(len(one.missing) * one.bytes_a_view for one in passes if one.missing)
     encoding = sum(len(one.missing) * seconds for one, seconds in passes.items())
+    encoding += sum(clips * passes[one] for (one, _), clips in streamed.items())
     return Estimate(features, results, encoding, cells, workers.slots)
 
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -22,7 +23,9 @@ from earwitness.studies.identity import Settler, Viewers, digest
 from earwitness.studies.results import write_result
 from earwitness.studies.runner import Chore
 from earwitness.studies.spec import GridSpec
+from earwitness.tables.reading import read_table
 from earwitness.tables.table import examples
+from earwitness.tables.vocabulary import PATH_COLUMNS
 from earwitness.training import checks
 from earwitness.training.folds import assign_folds
 from earwitness.training.recipe import Recipe
@@ -114,6 +117,10 @@ class GridStudy:
         if not self._digests:
             lists = [viewers.clips_digest(recipe, clips) for clips in (*data.train, data.dev)]
             tests = {name: viewers.clips_digest(recipe, c) for name, c in data.tests.items()}
+            for name, clips in data.tests.items():
+                if isinstance(clips, cell_scores.ListedClips):
+                    listed = clips.trials.clips.tolist(), clips.trials.positive.tolist()
+                    tests[name] = digest(tests[name], listed)
             self._digests = tests | {"": digest(lists)}
         self._views(recipe)  # refuses a head or weights that do not fit
         folder = self.output / "cells" / digest(viewers.recipe_digest(recipe), self._digests[""])
@@ -146,8 +153,7 @@ class GridStudy:
         passes, pending = Encodings(self.data.viewers), {}
         for folder, (name, training) in named.items():
             if not training.done:
-                views = [View(c) for test in training.unscored for c in self.data.tests[test]]
-                views += [] if training.trained else self._views(training.recipe)
+                views = [] if training.trained else self._views(training.recipe)
                 pending[folder] = name, training, passes.want(training.recipe, views)
         return pending
 
@@ -172,21 +178,34 @@ class GridStudy:
                 trained *= max(1, recipe.data.folds - 1) if not dev and recipe.cached else 1
                 scored += recipe.epochs * dev
             sample = next(iter(self.data.tests.values()), self.data.train[0])
-            yield Load(recipe, source, trained, scored, sample, keeps_model=not training.trained)
+            tested = {name: len(self.data.tests[name]) for name in training.unscored}
+            yield Load(recipe, source, trained, scored, sample, not training.trained, tested)
 
-    def tasks(self) -> dict[Chore, Path | None]:
-        """With the folder that each one fills."""
+    def tasks(self) -> dict[Chore, Sequence[Path]]:
+        """With the folders that each one helps to fill."""
         self._check()
+        pending = self._pending
         own = {
-            folder: Chore(name, partial(_complete, training))
-            for folder, (name, training, _) in self._pending.items()
+            folder: Chore(name, partial(_train, training))
+            for folder, (name, training, _) in pending.items()
+            if not training.trained
         }
-        for folder, (_, training, _) in self._pending.items():
-            if (start := training.start) and not (start.trained or training.trained):
-                own[folder].needs.append(own[start.folder])
-        work = [(source, own[folder]) for folder, (_, _, source) in self._pending.items()]
-        folders = {task: folder for folder, task in own.items()}
-        return {task: folders.get(task) for task in in_passes(work, self.workers.slots)}
+        for folder, task in own.items():
+            if (start := pending[folder][1].start) and not start.trained:
+                task.needs.append(own[start.folder])
+        work = [(pending[folder][2], task) for folder, task in own.items()]
+        folders: dict[Chore, Sequence[Path]] = {task: [folder] for folder, task in own.items()}
+        sharing: dict[tuple[object, str], list[GridTraining]] = defaultdict(list)
+        for folder, (_, training, source) in pending.items():
+            for test in training.unscored:
+                sharing[source or folder, test].append(training)
+        tasks = in_passes(work, self.workers.slots)
+        for (_, test), trainings in sharing.items():
+            name = f"Score {test} with {trainings[0].recipe.encoder.name}"
+            after = [own[one.folder] for one in trainings if one.folder in own]
+            tasks.append(Chore(name, partial(_score, trainings, test), after=after))
+            folders[tasks[-1]] = [one.folder for one in trainings]
+        return {task: folders.get(task, ()) for task in tasks}
 
     def _check(self) -> None:
         """Once for the study, on a cell that has yet to be trained."""
@@ -244,7 +263,12 @@ def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> GridData:
         )
     tests = {}
     for name, path in _named(spec.test).items():
-        tests[name] = sampled(read(path), spec.sample.test)
+        is_listed = task == "speaker" and _is_trial_list(path)
+        tests[name] = (
+            cell_scores.ListedClips(path, spec.root)
+            if is_listed
+            else sampled(read(path), spec.sample.test)
+        )
         if len({*cell_scores.trials(task, tests[name]).positive.tolist()}) < 2:
             need = "bonafide and spoof clips" if task == "detection" else "both kinds of trial"
             raise DataError(f"{path}: a test set needs {need}")
@@ -257,6 +281,11 @@ def _read(spec: GridSpec, task: str, *, needs_dev: bool) -> GridData:
     return GridData(train, dev, tests)
 
 
+def _is_trial_list(path: Path) -> bool:
+    table = read_table(path, (*PATH_COLUMNS, "known", "questioned", "label"))
+    return not (table.has_header and table.find(*PATH_COLUMNS))
+
+
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
     """By their stems, or by their whole paths where two stems are the same."""
     paths = list(dict.fromkeys(paths))
@@ -264,22 +293,30 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
     return {path.stem if stems.count(path.stem) == 1 else str(path): path for path in paths}
 
 
-def _complete(training: GridTraining, device: torch.device, data: GridData) -> None:
-    """Train the model unless it is kept, and score the test sets that have no scores."""
+def _train(training: GridTraining, device: torch.device, data: GridData) -> None:
     recipe, folder = training.recipe, training.folder
     if start := training.start:
         origin = recipe.warm_start.model_copy(update={"model": str(start.folder / "model")})
         recipe = recipe.model_copy(update={"warm_start": origin})
     run = data.viewers.run(recipe, data.train, data.dev, device)
-    if not training.trained:
-        run.train(folder / "model", overwrite=True)
-    scorer = cell_scores.CellScorer(run, read_model(folder / "model"))
-    if not training.trained:
-        rate = _development_eer(folder / "model/metrics.jsonl", recipe.keep)
-        summary = {"dev_eer": rate, "feature_rms": scorer.feature_rms()}
-        write_result(folder / SUMMARY_FILE, summary)
-    for name in training.unscored:
-        scorer.write(training.scores[name], data.tests[name])
+    scorer = cell_scores.CellScorer(run, run.train(folder / "model", overwrite=True))
+    rate = _development_eer(folder / "model/metrics.jsonl", run.recipe.keep)
+    write_result(folder / SUMMARY_FILE, {"dev_eer": rate, "feature_rms": scorer.feature_rms()})
+
+
+def _score(trainings: list[GridTraining], test: str, device: torch.device, data: GridData) -> None:
+    """One pass over a test set, for all the models that could be trained."""
+    scorers = {
+        one.scores[test]: cell_scores.CellScorer(
+            data.viewers.run(one.recipe, data.train, data.dev, device),
+            read_model(one.folder / "model"),
+        )
+        for one in trainings
+        if one.trained
+    }
+    found = cell_scores.read_together(list(scorers.values()), data.tests[test]) if scorers else []
+    for (path, scorer), readings in zip(scorers.items(), found, strict=True):
+        scorer.write(path, data.tests[test], readings)
 
 
 def _development_eer(history: Path, keep: str) -> float | None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -57,9 +57,10 @@ class Viewers:
             start,
         )
 
-    def clips_digest(self, recipe: Recipe, clips: Iterable[Clip]) -> str:
+    def clips_digest(self, recipe: Recipe, clips: Sequence[Clip]) -> str:
         """Of the audio, and of the columns that decide sampling, folds and trials."""
         hashed, viewer = hashlib.sha256(), self.of(recipe)
+        viewer.hash_all(clips)
         for clip in clips:
             columns = map(clip.columns.get, ("corpus", "session"))
             row = clip.id, clip.label, clip.speaker, clip.system, *columns

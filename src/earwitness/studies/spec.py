@@ -57,6 +57,10 @@ class GridSpec(Spec):
     holdout: int = Field(4, ge=2)
     """Without development data, one of this many folds of the training data stands in."""
     sample: Sample = Sample()
+    root: Path | None = None
+    """Where the paths of a trial list among the tests start, if not in its own folder."""
+    published: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """A paper's EERs in percent, by system and then by test set, for the report to quote."""
     select: str | None = None
     """An axis whose best value is picked, on development data."""
     factor: Literal["languages", "objective"] | None = None
@@ -164,8 +168,8 @@ def _anchor(data: dict[str, Any], folder: Path) -> None:
 
     for key in {"train", "test"} & data.keys():
         data[key] = [folder / str(path) for path in _listed(data[key])]
-    if "dev" in data:
-        data["dev"] = folder / str(data["dev"])
+    for key in {"dev", "root"} & data.keys():
+        data[key] = folder / str(data[key])
     data["recipe"] = recipe(data.get("recipe"))
     if "recipe" in data.get("grid", {}):
         data["grid"]["recipe"] = list(map(recipe, _listed(data["grid"]["recipe"])))

@@ -42,7 +42,7 @@ class Plan:
             f"Disk: about {_size(found.feature_bytes)} of new features in the cache, and "
             f"{_size(found.result_bytes)} of results.",
             f"Estimated time: about {_duration(seconds)} on {found.slots} "
-            f"worker{'s' * (found.slots > 1)}, of which encoding for the cache is "
+            f"worker{'s' * (found.slots > 1)}, of which shared encoding is "
             f"{_duration(found.encoding_seconds / found.slots)}. Downloads are not counted.",
         ]
         return Grid("Dry run", ["cell", "state"], self.cells, notes, text_columns=2)
@@ -93,9 +93,10 @@ def run_study(
         with lock:
             tasks = study.tasks()
             failed = run_tasks(list(tasks), study.data, workers)
-            return _report(
-                study, {path: failed.get(task, NOT_SHARED) for task, path in tasks.items() if path}
-            )
+            causes = {path: NOT_SHARED for paths in tasks.values() for path in paths}
+            for task in filter(failed.__contains__, reversed(tasks)):  # a cell's first failure
+                causes |= dict.fromkeys(tasks[task], failed[task])
+            return _report(study, causes)
 
 
 def _study(
@@ -128,12 +129,23 @@ def _report(study: GridStudy | TransferStudy, causes: Mapping[Path, str]) -> Out
     write_csv(study.output / RESULTS_FILE, rows[0], (row.values() for row in rows))
     sections = report.sections()
     summary = next(iter(sections.values()), [])
+    if isinstance(study, GridStudy) and study.spec.published:
+        sections["Published figures"] = [_quoted(study.spec.published)]
     if failures:
         caution = Caution(f"{len(failures)} cells failed, and are in no table or figure below.")
         table = Grid("Failed cells", ["cell", "cause"], [*failures.items()], text_columns=2)
         sections = {"Failures": [caution, table], **sections}
     write_report(study.output, study.spec.title, sections)
     return Outcome(rows, failures, summary, study.output / REPORT_FILE)
+
+
+def _quoted(published: Mapping[str, Mapping[str, float]]) -> Grid:
+    tests = list(dict.fromkeys(test for own in published.values() for test in own))
+    rows = [
+        [system, *(f"{own[test]:.2f}" if test in own else "" for test in tests)]
+        for system, own in published.items()
+    ]
+    return Grid("EER %, as the paper gives it", ["system", *tests], rows, ["Not measured here."])
 
 
 def _size(size: float) -> str:

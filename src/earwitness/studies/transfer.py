@@ -201,13 +201,15 @@ class TransferStudy:
             trained = cell.recipe.epochs * views
             yield Load(cell.recipe, source, trained, scored, cell.clips, keeps_model=False)
 
-    def tasks(self) -> dict[Chore, Path | None]:
+    def tasks(self) -> dict[Chore, Sequence[Path]]:
         """With the folder that each one fills."""
         used = (c for cell, _, _ in self._pending for c in (*cell.clips, *_tested(cell, self.data)))
         checks.require_readable(list(dict.fromkeys(used)))
         work = [(source, Chore(c.name, partial(_complete, c))) for c, _, source in self._pending]
-        folders = {task: c.folder for (_, task), (c, _, _) in zip(work, self._pending, strict=True)}
-        return {task: folders.get(task) for task in in_passes(work, self.workers.slots)}
+        folders = {
+            task: [c.folder] for (_, task), (c, _, _) in zip(work, self._pending, strict=True)
+        }
+        return {task: folders.get(task, ()) for task in in_passes(work, self.workers.slots)}
 
 
 def _read(path: Path) -> list[Clip]:
@@ -261,7 +263,7 @@ def embed(
     elif steps != EmbeddingSteps():
         examples = LiveExamples(_Retouched(run.viewer, steps.trim_db))
     by_speed = [
-        learner.read(examples, [View(clip, speed=speed) for clip in clips], scores=False)
+        learner.read(examples.to_score, [View(clip, speed=speed) for clip in clips], scores=False)
         for speed in steps.speeds
     ]
     return {

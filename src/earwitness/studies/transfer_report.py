@@ -26,6 +26,7 @@ from earwitness.tables.vocabulary import NONTARGET, TARGET
 
 MEASURES = ("eer", "min_dcf", "auc", "trials", "unscored")
 FEW_SPEAKERS = 20
+LEVEL_GAIN = 0.01
 MOST_PAIRS_DRAWN = 6
 DIAGNOSTICS = {
     "rfd1": "RFD1: distance from the all-ones matrix",
@@ -126,6 +127,7 @@ class TransferReport:
                 f"self-gain is not {cltm.CLEAR_ERRORS} standard errors above 0. Such a row is "
                 "divided by noise, so neither its values nor the diagnostics can be read."
             )
+        draws = len({draw for draw, _ in self.runs})
         labels = "Target language", "Donor language", "Gain, relative to the target's own"
         yield Picture(
             "transfer-matrix",
@@ -140,7 +142,7 @@ class TransferReport:
             "Flagged rows are grey.",
         )
         yield Grid(
-            f"Cross-Lingual Transfer Matrix, ± standard error over {len(self.runs)} runs",
+            f"Cross-Lingual Transfer Matrix, ± standard error over {draws} draws of data",
             ["target \\ donor", *languages],
             [
                 [name, *map(_with_error, row, errors)]
@@ -188,6 +190,13 @@ class TransferReport:
             figures.lines({"": drawn}, ("Training clips", "AUC"), logarithmic=True),
             "Trained and tested in one language: the mean and standard deviation over runs.",
         )
+        last = [size * design.clips for size in sizes[-2:]]
+        gains = {name: own[last[1]].mean() - own[last[0]].mean() for name, own in curves.items()}
+        if rising := [name for name, gain in gains.items() if gain > LEVEL_GAIN]:
+            yield Caution(
+                f"The curves of {', '.join(rising)} have not levelled off: AUC still rises by over "
+                f"{LEVEL_GAIN} from {last[0]} to {last[1]} clips. Add sizes to design.curve."
+            )
         indices = {
             n: [cltm.interval_index(own[n], own[2 * n]) for own in curves.values()]
             for n in (size * design.clips for size in sizes if 2 * size in sizes)

@@ -1,12 +1,15 @@
 """Frozen features on disk, keyed by audio content, preprocessing, encoder and precision."""
 
 import hashlib
+import math
 import os
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -26,6 +29,7 @@ FRAMES_PER_SECOND = 50
 CHECKSUM_BYTES = len(checksum())
 SPARE_BYTES = 200_000_000
 SIZING_VIEWS = 24
+TALLY_FILE = ".bytes"
 
 
 class FeatureCache:
@@ -95,7 +99,20 @@ class FeatureCache:
         return each * len(views)
 
     def _make_room(self, needed: float, in_use: set[str]) -> None:
+        """A tally of the bytes spares most fills a listing of the whole cache. It can only be too
+        high, and each listing sets it right."""
         self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            tally, total = self.folder / TALLY_FILE, math.inf
+            with suppress(OSError, ValueError):
+                total = int(tally.read_text()) + 2 * needed  # an estimate may be low
+            free = shutil.disk_usage(self.folder).free - SPARE_BYTES
+            if total > self.cap_gb * 1e9 or needed > free:
+                total = self._evict(needed, in_use) + 2 * needed
+            tally.write_text(str(round(total)))
+
+    def _evict(self, needed: float, in_use: set[str]) -> float:
+        """The bytes that are left."""
         held, others = 0, []
         for path in self.folder.glob("??/[!.]*"):
             try:
@@ -121,8 +138,12 @@ class FeatureCache:
                 break
             Path(name).unlink(missing_ok=True)
             evictable -= size
+        return held + evictable
 
-    def _encode(self, views: dict[str, View], taps: Collection[Tap]) -> None:
+    def encoded(
+        self, views: Sequence[View], taps: Collection[Tap]
+    ) -> Iterator[tuple[View, list[dict[Tap, Tensor]]]]:
+        """Each view's windows as the cache would hold them, in order. Nothing is stored."""
         depth = max(layer for tap in taps for layer in (1, *tap.layers))
         backbone = Backbone(self.encoder.model_copy(update={"depth": depth}), self.device)
 
@@ -132,16 +153,20 @@ class FeatureCache:
                 for group, values in zip(groups, backbone(groups, taps), strict=True)
             ]
 
-        def read(key: str) -> Iterator[tuple[None, Waveform]]:
-            return ((None, window) for window in self.viewer(views[key]))
+        def read(view: View) -> Iterator[tuple[None, Waveform]]:
+            return ((None, window) for window in self.viewer(view))
 
         with progress("Encoding", len(views), "clips") as advance:
-            for key, windows in tensor_batcher(compute, self.device).map(read, views):
-                for tap in taps:
-                    data = save({str(n): window[tap] for n, (_, window) in enumerate(windows)})
-                    with replacing(self.path(key, tap), synced=False) as partial:
-                        partial.write_bytes(data + checksum(data).encode())
+            for view, windows in tensor_batcher(compute, self.device).map(read, views):
+                yield view, [window for _, window in windows]
                 advance(1)
+
+    def _encode(self, views: dict[str, View], taps: Collection[Tap]) -> None:
+        for view, windows in self.encoded(list(views.values()), taps):
+            for tap in taps:
+                data = save({str(n): window[tap] for n, window in enumerate(windows)})
+                with replacing(self.path(self.key(view), tap), synced=False) as partial:
+                    partial.write_bytes(data + checksum(data).encode())
 
 
 def _stored(tap: Tap, values: Tensor) -> Tensor:

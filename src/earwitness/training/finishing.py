@@ -42,7 +42,9 @@ def detector(
 ) -> StoredModel:
     """`adapted` is the detector that this one went on from. It decides what few clips cannot."""
     settings, human = recipe.calibration, are_human(views)
-    member = Member(network=network, splice_prior=settings.splice_prior)
+    member = Member(
+        network=network, splice_prior=settings.splice_prior, long_gain=settings.long_gain
+    )
     if adapted:
         member = member.model_copy(update={"adjustment": adapted.members[0].adjustment})
     if settings.conditions and _plenty(human):
@@ -66,7 +68,9 @@ def detector(
             sizes = clips["bonafide"], clips["spoof"]
             stood = adapted.calibration.thresholds
             calibration = held_back(calibration, stood, targets, scores, human, sizes)
-    config = DetectorConfig(members=(member,), calibration=calibration)
+    config = DetectorConfig(
+        members=(member,), calibration=calibration, stretches=settings.stretches
+    )
     return StoredModel(
         ModelConfig(name=recipe.name, detector=config), prefixed("detector.0.", tensors)
     )
@@ -97,7 +101,9 @@ def calibrated_speaker(
     seconds: np.ndarray,
 ) -> SpeakerConfig:
     top = 0 if cohort is None else settings.cohort_top
-    config = SpeakerConfig(network=network, cohort_top=top, likeness=settings.likeness)
+    config = SpeakerConfig(
+        network=network, cohort_top=top, likeness=settings.likeness, growth=settings.growth
+    )
     pairs, target = speaker_trials(views)
     scores, measures = raw_scores(config, cohort, vectors, pairs), pair_measures(seconds, pairs)
     # Each corpus counts equally, lest one whose speakers never change room set the scale.

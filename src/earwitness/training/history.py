@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from earwitness.extras import needing
 from earwitness.files import write_figure, write_text
 
 FILES = LOG_FILE, CURVES_FILE = "metrics.jsonl", "curves.png"
@@ -26,8 +28,22 @@ def write_log(folder: Path, histories: Histories) -> None:
     write_text(folder / LOG_FILE, "".join(json.dumps(row) + "\n" for row in rows))
 
 
-def draw_curves(folder: Path, histories: Histories) -> None:
+class Board:
+    """TensorBoard's event files."""
 
+    def __init__(self, folder: Path) -> None:
+        with needing("tensorboard", "--tensorboard"):
+            from torch.utils.tensorboard import SummaryWriter
+        self._open = partial(SummaryWriter, str(folder))
+
+    def write(self, run: str, row: Mapping[str, Any]) -> None:
+        with self._open() as writer:
+            for key in "loss", "dev_eer":
+                if row[key] is not None:
+                    writer.add_scalar(f"{key}/{run}", row[key], row["epoch"])
+
+
+def draw_curves(folder: Path, histories: Histories) -> None:
     figure = Figure((9, 3.4), layout="constrained")
     panels = figure.subplots(1, 2)
     titles = {"loss": "Training loss", "dev_eer": "Development EER"}

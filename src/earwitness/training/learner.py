@@ -1,6 +1,6 @@
 """All that learns in one run: a head, its loss, and the backbone unless features are cached."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,7 +15,7 @@ from earwitness.models.taps import QUALITY, Tap
 from earwitness.networks.backbone import Backbone
 from earwitness.networks.heads.head import Features, Head, as_features
 from earwitness.prefetching import prefetched
-from earwitness.training.examples import WAVEFORM, Example, Examples, stacked
+from earwitness.training.examples import WAVEFORM, Example, stacked
 from earwitness.training.views import View
 
 VIEWS_AT_ONCE, POOLED_AT_ONCE = 8, 64
@@ -34,23 +34,22 @@ class Learner(nn.Module):
             self.precision = backbone.precision
         self.loaders = torch.get_num_threads() if backbone or device.type == "cuda" else 0
 
-    def features(self, group: Example) -> Features:
-        values: Any = group
+    def features(self, groups: Iterable[Example]) -> Iterator[Features]:
+        """Of groups of equally long windows, which share the encoder's batch."""
+        values: Iterable[Any] = groups
         if self.backbone:
-            (values,) = self.backbone([group[WAVEFORM]], self.taps)
-        return as_features(self.taps, values)
+            values = self.backbone([group[WAVEFORM] for group in groups], self.taps)
+        return (as_features(self.taps, own) for own in values)
 
     def outputs(
         self, examples: Sequence[Example], reading: Callable[[Features], Tensor] | None = None
     ) -> Tensor:
         """What the loss takes, or else what `reading`, a method of the head, gives."""
-        order, outputs, head = [], [], reading or self.head
-        for indices, group in stacked(examples, self.device):
-            features = self.features(group)
-            with autocast(self.device, self.precision):
-                outputs.append(head(features).float())
-            order += indices
-        return torch.cat(outputs)[torch.tensor(order).argsort()]
+        orders, groups = zip(*stacked(examples, self.device), strict=True)
+        features, head = self.features(groups), reading or self.head
+        with autocast(self.device, self.precision):
+            outputs = [head(own).float() for own in features]
+        return torch.cat(outputs)[torch.tensor([n for own in orders for n in own]).argsort()]
 
     def forward(self, examples: Sequence[Example], classes: Tensor, shares: Tensor) -> Tensor:
         """The loss of each example, times its share of the whole batch, summed."""
@@ -59,7 +58,7 @@ class Learner(nn.Module):
 
     @torch.no_grad()
     def read(
-        self, examples: Examples, views: Sequence[View], *, scores: bool
+        self, windows_of: Callable[[View], list[Example]], views: Sequence[View], *, scores: bool
     ) -> list[Readings | None]:
         """The score or the embedding of each window of each view."""
         self.eval()
@@ -68,7 +67,7 @@ class Learner(nn.Module):
         parts = (views[n : n + size] for n in range(0, len(views), size))
         reading = self.head.scores if scores else self.head.embeddings
         readings: list[Readings | None] = []
-        for part in prefetched(lambda vs: list(map(examples.to_score, vs)), parts, self.loaders):
+        for part in prefetched(lambda vs: list(map(windows_of, vs)), parts, self.loaders):
             windows = (window for own in part for window in own)
             rows: list[Any] = []
             while batch := list(islice(windows, size)):

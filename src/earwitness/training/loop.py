@@ -28,6 +28,7 @@ from earwitness.training.team import Team
 
 log = logging.getLogger("earwitness")
 CHECKPOINT_SECONDS = 120
+FAR_ABOVE_CHANCE = 1.5
 Indices = NDArray[np.intp]
 
 
@@ -98,6 +99,13 @@ class Loop:
                 report()
         if self.team.leads:
             self.state.write()
+            loss, chance = position.history[-1]["loss"], self.task.chance_loss
+            if loss > FAR_ABOVE_CHANCE * chance:
+                log.warning(
+                    "%s has not learned: its last epoch's loss is %.2f, and guessing gives %.2f. "
+                    "Check the scale of the head's inputs, and lower optimiser.rate",
+                    *(recipe.name, loss, chance),
+                )
         self.learner.load_state_dict(self.state.best, strict=False)
         return self._read_dev() if kept is None else kept
 
@@ -155,7 +163,7 @@ class Loop:
         readings: list[Readings | None] = [None] * len(dev)
         scores = self.recipe.task == "detection"
         for rank, part in enumerate(
-            team.gather(self.learner.read(self.examples, own, scores=scores))
+            team.gather(self.learner.read(self.examples.to_score, own, scores=scores))
         ):
             readings[rank :: team.size] = part
         return readings

@@ -9,7 +9,11 @@ from earwitness.training.recipe import OptimiserSettings
 
 
 def new_optimiser(learner: nn.Module, settings: OptimiserSettings) -> AdamW:
-    special = {"head.fusion.": settings.fusion_rate, "backbone.encoder.": settings.encoder_rate}
+    special = {
+        "head.fusion.": settings.fusion_rate,
+        "backbone.encoder.": settings.encoder_rate,
+        "backbone.prompts.": settings.prompt_rate,
+    }
     groups: dict[float, list[nn.Parameter]] = {}
     for name, weight in learner.named_parameters():
         if weight.requires_grad:

@@ -10,14 +10,17 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
 from earwitness.audio.windows import Windowing
 from earwitness.evaluation.calibration import Targets
+from earwitness.extensions import registered
+from earwitness.models.config import Stretches
 from earwitness.models.encoder_settings import EncoderSettings
-from earwitness.models.head_settings import AnyHead
-from earwitness.settings import Settings, added, overridden, read_toml
+from earwitness.models.head_settings import KINDS, AnyHead
+from earwitness.settings import Options, Settings, added, overridden, read_toml
 from earwitness.training.augmentation import AugmentSettings
 
 BUILT_IN = Path(__file__).with_name("recipes")
@@ -45,6 +48,7 @@ class OptimiserSettings(Settings):
     rate: PositiveFloat = 1e-3
     fusion_rate: PositiveFloat | None = None
     encoder_rate: PositiveFloat | None = None
+    prompt_rate: PositiveFloat | None = added(None)
     weight_decay: NonNegativeFloat = 0.01
     clip_norm: PositiveFloat | None = None
     schedule: Literal["constant", "halving", "cosine"] = "constant"
@@ -60,6 +64,9 @@ class LossSettings(Settings):
     margin: NonNegativeFloat | None = None
     """For speakers: an additive margin on cosines, in place of a plain linear classifier."""
     scale: PositiveFloat = 30
+    name: str | None = added(None)
+    """Of a registered loss, which takes `options` and the place of all the above."""
+    options: Options = added(())
 
 
 class CacheSettings(Settings):
@@ -84,9 +91,12 @@ class CalibrationSettings(Settings):
     conditions: bool = False
     """Allow for duration and, in a detector, for bandwidth and noise."""
     splice_prior: float = Field(0, ge=0, lt=1)
+    long_gain: float = added(0, ge=0, le=10)
+    stretches: Stretches | None = added(None)
     cohort_top: NonNegativeInt = 0
     likeness: float = added(0, ge=0, lt=1)
     """For speakers: how much of two recordings' unusual likeness is taken off their score."""
+    growth: PositiveFloat | None = added(None)
     channels: NonNegativeInt = added(0)
     """Hear each development clip through this many channels too, drawn from `augment`. Speakers
     share each channel. The thresholds then meet `targets` in the worst case, not on average."""
@@ -115,6 +125,15 @@ class Recipe(Settings):
     cache: CacheSettings = CacheSettings()
     warm_start: WarmStart = WarmStart()
     calibration: CalibrationSettings = CalibrationSettings()
+
+    @field_validator("head")
+    @classmethod
+    def _scaled(cls, head: AnyHead) -> AnyHead:
+        if head.kind not in KINDS and head.kind not in registered("head"):
+            kinds = ", ".join([*KINDS, *registered("head")])
+            raise ValueError(f"no kind of head is called {head.kind!r}; there are {kinds}")
+        unsaid = set(head.scalings) - head.model_fields_set
+        return head.model_copy(update=dict.fromkeys(unsaid, True))
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -38,7 +38,7 @@ from earwitness.training.recipe import Recipe
 from earwitness.training.tasks import Task, scored
 from earwitness.training.team import ALONE, Team, assemble
 from earwitness.training.views import View, Viewer
-from earwitness.training.warm_start import warm_start
+from earwitness.training.warm_start import scaled_like, warm_start
 
 log = logging.getLogger("earwitness")
 UNFINISHED = ".unfinished"
@@ -54,10 +54,12 @@ def train(
     device: str = "auto",
     overwrite: bool = False,
     onto: str | Path | None = None,
+    tensorboard: str | Path | None = None,
 ) -> StoredModel:
     """Train, calibrate and write a model. Run again after a kill, it goes on where it was.
 
     `onto` is a model whose other half, detector or speaker head, the new one keeps.
+    `tensorboard` is a folder for its event files.
     """
     refuse_to_overwrite(Path(output), overwrite)
     base = read_model(onto) if onto else None
@@ -68,6 +70,7 @@ def train(
     with assemble(torch.device(device_name(device))) as (team, own_device):
         lists = [clips[name] for name in manifests]
         run = Run(recipe, lists, [clip for name in devs for clip in clips[name]], own_device, team)
+        run.board = history.Board(Path(tensorboard)) if tensorboard else None
         run.check()
         return run.train(Path(output), overwrite=overwrite, base=base)
 
@@ -83,6 +86,8 @@ class Run:
         viewer: Viewer | None = None,
     ) -> None:
         """Runs that hear clips alike may share a `viewer`, so that each file is hashed once."""
+        if name := recipe.warm_start.model:
+            recipe = scaled_like(recipe, read_model(name))
         self.recipe = recipe = recipe.model_copy(update={"encoder": recipe.encoder.pinned()})
         self.manifests, self.dev, self.device, self.team = manifests, dev, device, team
         assert recipe.encoder.depth
@@ -91,6 +96,7 @@ class Run:
         self.splits = plan(recipe, manifests, dev)
         self.views = list(dict.fromkeys(v for s in self.splits for v in (*s.train, *s.dev)))
         self.viewer = viewer or Viewer(recipe.windows, recipe.data.crop, Augmenter(recipe.augment))
+        self.board: history.Board | None = None
         self.cache = None
         self.examples: Examples = LiveExamples(self.viewer)
         if recipe.cached:
@@ -103,6 +109,7 @@ class Run:
         clips = [clip for listed in self.manifests for clip in listed]
         for split in self.splits:
             Task(self.recipe, split)
+        self.viewer.hash_all([*clips, *self.dev], self.team)
         if not self.cache:  # filling the cache reads every clip before the first step
             checks.require_readable([*clips, *self.dev])
         if self.team.leads:
@@ -131,7 +138,7 @@ class Run:
             if recipe.task == "speaker" and recipe.calibration.cohort_top and views:
                 others = finishing.cohort_views(split.train)
                 tensors["cohort"] = finishing.cohort(
-                    learner.read(self.examples, others, scores=False)
+                    learner.read(self.examples.to_score, others, scores=False)
                 )
         trained = recipe, self._network(len(splits)), tensors, views, readings
         if recipe.task == "speaker":
@@ -190,6 +197,7 @@ class Run:
             return read_model(folder)
         log.info("Training %s first, to start from it", first.name)
         run = Run(first, self.manifests, self.dev, self.device, self.team)
+        run.board = self.board
         return run.train(folder, overwrite=True)
 
     def _usable_splits(self) -> list[Split]:
@@ -220,6 +228,8 @@ class Run:
 
         def report() -> None:
             if self.team.leads:
+                if self.board:
+                    self.board.write(f"{recipe.name}-{fold + 1}", rows[-1])
                 # The log of a model that is being overwritten stays with it until the end.
                 taken = (output / "config.json").exists()
                 history.write_log(output / UNFINISHED if taken else output, histories)
@@ -246,7 +256,7 @@ class Run:
             if head.priming_windows:
                 orders, groups = zip(*stacked(sample, self.device), strict=True)
                 in_order = torch.cat([classes[order] for order in orders])
-                head.prime(map(learner.features, groups), in_order)
+                head.prime((next(learner.features([group])) for group in groups), in_order)
             learner.loss = task.new_loss(learner.outputs(sample[:1]).shape[1]).to(self.device)
             if head.priming_windows and isinstance(learner.loss, SpeakerLoss):
                 learner.loss.start_at(learner.outputs(sample), classes)

@@ -1,5 +1,6 @@
 """What differs between learning to detect fakes and learning to tell speakers apart."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from earwitness.errors import DataError
 from earwitness.evaluation.metrics import eer
+from earwitness.extensions import built
 from earwitness.models.readings import Readings
 from earwitness.models.speaker_scores import compare
 from earwitness.training.losses import DetectionLoss, SpeakerLoss
@@ -43,9 +45,20 @@ class Task:
             self._trials(split.dev)
 
     def new_loss(self, outputs: int) -> nn.Module:
-        if self.detects:
-            return DetectionLoss(self.recipe.loss)
-        return SpeakerLoss(self.recipe.loss, outputs, int(self.classes.max()) + 1)
+        settings, classes = self.recipe.loss, int(self.classes.max()) + 1
+        if settings.name:
+            own: nn.Module = built(
+                "loss", settings.name, outputs, classes, options=dict(settings.options)
+            )
+            return own
+        return DetectionLoss(settings) if self.detects else SpeakerLoss(settings, outputs, classes)
+
+    @property
+    def chance_loss(self) -> float:
+        """Of a head that favours no class. Nothing is known of a registered loss."""
+        settings = self.recipe.loss
+        handicap = 0 if self.detects else settings.scale * (settings.margin or 0)
+        return math.inf if settings.name else math.log(self.classes.max() + 1) + handicap
 
     def error_rate(self, readings: Sequence[Readings | None]) -> float:
         views, found = scored(self.split.dev, readings)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -15,11 +16,14 @@ from earwitness.audio.waveform import Waveform
 from earwitness.audio.windows import Windowing, windows
 from earwitness.corpora.manifest import Clip
 from earwitness.errors import AudioError
+from earwitness.prefetching import prefetched
 from earwitness.training.augmentation import Augmenter
+from earwitness.training.team import ALONE, Team
 
 PREPROCESSING_VERSION = 1  # raise it when the same view would give other samples
 EXCERPT_RANGE = (0.5, 1.25)  # of a window's length; pauses are then taken out
 SHORTEST_AUGMENTED_SAMPLES = 1024
+HASHING_THREADS, FILES_A_TASK = 16, 64  # shared storage answers slowly, but many at once
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,23 @@ class Viewer:
                 raise AudioError(f"{clip.path}: {error.strerror}") from None
             self._digests[source] = hashlib.sha256(data).digest()
         return self._digests[source]
+
+    def hash_all(self, clips: Iterable[Clip], team: Team = ALONE) -> None:
+        """Take the digests now, in threads, each member of the team a share of them."""
+        new = list({c.source: c for c in clips if c.source not in self._digests}.values())
+
+        def hashed(part: list[Clip]) -> list[bytes | None]:
+            found: list[bytes | None] = [None] * len(part)
+            with suppress(AudioError):  # it is raised again, on every member, when it is needed
+                found = list(map(self.digest, part))
+            return found
+
+        own = new[team.rank :: team.size]
+        parts = (own[n : n + FILES_A_TASK] for n in range(0, len(own), FILES_A_TASK))
+        digests = [one for part in prefetched(hashed, parts, HASHING_THREADS) for one in part]
+        for rank, theirs in enumerate(team.gather(digests)):
+            both = zip(new[rank :: team.size], theirs, strict=True)
+            self._digests |= {clip.source: digest for clip, digest in both if digest}
 
     def identity(self, view: View) -> bytes:
         parts: list[object] = [PREPROCESSING_VERSION, self.digest(view.clip), view.speed]

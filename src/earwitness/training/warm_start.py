@@ -9,8 +9,15 @@ from earwitness.training.learner import Learner
 from earwitness.training.recipe import Recipe
 
 
-def warm_start(learner: Learner, model: StoredModel, recipe: Recipe, fold: int) -> None:
-    """Each fold starts from one of the model's heads in turn."""
+def scaled_like(recipe: Recipe, model: StoredModel) -> Recipe:
+    """Weights make sense only with their inputs scaled as they were in training."""
+    theirs = _network(model, recipe)[1].head
+    switches = {key: getattr(theirs, key) for key in recipe.head.scalings if key in theirs.scalings}
+    return recipe.model_copy(update={"head": recipe.head.model_copy(update=switches)})
+
+
+def _network(model: StoredModel, recipe: Recipe) -> tuple[str, NetworkConfig]:
+    """With the start of its tensors' names."""
     config = model.config
     network: object = None
     if recipe.task == "detection" and config.detector and len(config.detector.members) == 1:
@@ -19,6 +26,12 @@ def warm_start(learner: Learner, model: StoredModel, recipe: Recipe, fold: int) 
         prefix, network = "speaker.", config.speaker.network
     if not isinstance(network, NetworkConfig):
         raise UsageError(f"{config.name}: has no single {recipe.task} network to start from")
+    return prefix, network
+
+
+def warm_start(learner: Learner, model: StoredModel, recipe: Recipe, fold: int) -> None:
+    """Each fold starts from one of the model's heads in turn."""
+    config, (prefix, network) = model.config, _network(model, recipe)
     if network.encoder.name != recipe.encoder.name:
         raise UsageError(
             f"{config.name}: is built on {network.encoder.name}, not {recipe.encoder.name}"

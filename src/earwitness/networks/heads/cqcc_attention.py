@@ -1,5 +1,7 @@
 """Cross-attention between encoder frames and CQCC (after El Kheir et al., arXiv 2507.20417)."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,6 +9,7 @@ from torch.nn import functional
 from earwitness.models.head_settings import FusedSettings
 from earwitness.networks.cqcc import CQCC_WIDTH
 from earwitness.networks.heads.head import Features, Head
+from earwitness.networks.heads.pooled import FRAMED_WINDOWS, Standardiser
 
 
 class Fusion(nn.Module):
@@ -16,6 +19,7 @@ class Fusion(nn.Module):
         fused = settings.fusion_width
         self.encoder_projection = nn.Linear(width, fused)
         if settings.cqcc != "none":
+            self.standardise = Standardiser(CQCC_WIDTH) if settings.cqcc_norm else nn.Identity()
             self.cqcc_projection = nn.Linear(CQCC_WIDTH, fused)
             self.attention = nn.MultiheadAttention(
                 fused, settings.fusion_heads, settings.fusion_dropout, batch_first=True
@@ -32,7 +36,7 @@ class Fusion(nn.Module):
             stream = self.encoder_projection(frames)
             if self.settings.cqcc != "none":
                 assert features.cqcc is not None, "this head reads CQCC"
-                other = self.cqcc_projection(features.cqcc.float())
+                other = self.cqcc_projection(self.standardise(features.cqcc.float()))
                 if self.settings.fusion_query == "cqcc":
                     stream, other = other, stream
                 stream = stream + self.attention(stream, other, other, need_weights=False)[0]
@@ -47,6 +51,13 @@ class FusedHead(Head):
         super().__init__()
         self.fusion = fusion
         self.backend = backend
+        if fusion.settings.cqcc_norm and fusion.settings.cqcc != "none":
+            self.priming_windows = FRAMED_WINDOWS
+
+    def prime(self, sample: Iterable[Features], classes: Tensor) -> None:
+        assert isinstance(self.fusion.standardise, Standardiser)
+        frames = [group.cqcc.flatten(0, 1) for group in sample if group.cqcc is not None]
+        self.fusion.standardise.fit(torch.cat(frames))
 
     def forward(self, features: Features) -> Tensor:
         logits: Tensor = self.backend(self.fusion(features))

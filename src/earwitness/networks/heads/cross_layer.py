@@ -1,11 +1,15 @@
 """Cross-layer attention and attentive statistics pooling (after arXiv 2610.08844)."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
 from earwitness.errors import UsageError
 from earwitness.models.head_settings import CrossLayerSettings
+from earwitness.models.taps import SPARSE_STEP
 from earwitness.networks.heads.head import Features, Head
+from earwitness.networks.heads.pooled import FRAMED_WINDOWS, Standardiser
 
 VARIANCE_FLOOR = 1e-6
 WEIGHTING_WIDTH = 256
@@ -81,6 +85,8 @@ class CrossLayerHead(Head):
         if settings.weighting == "attention" and width % settings.layer_heads:
             raise UsageError(f"layer_heads must divide the encoder's width, {width}")
         compression, size = settings.compression, settings.embedding
+        self.standardise = Standardiser(layers, 1, width) if settings.standardise else nn.Identity()
+        self.priming_windows = FRAMED_WINDOWS * settings.standardise
         self.weighting = (
             AttentionWeighting(width, settings.layer_heads)
             if settings.weighting == "attention"
@@ -105,8 +111,13 @@ class CrossLayerHead(Head):
         self.adapter = _mlp(size, ADAPTER_WIDTH, size) if settings.adapter else None
         self.classifier = _mlp(size, size, 2) if settings.mlp else nn.Linear(size, 2)
 
+    def prime(self, sample: Iterable[Features], classes: Tensor) -> None:
+        assert isinstance(self.standardise, Standardiser)
+        frames = [group.layers[:, :, ::SPARSE_STEP].transpose(1, 2) for group in sample]
+        self.standardise.fit(torch.cat([group.flatten(0, 1) for group in frames])[:, :, None])
+
     def forward(self, features: Features) -> Tensor:
-        layers = features.layers
+        layers = self.standardise(features.layers)
         weights = self.weighting(layers.mean(dim=2)).softmax(dim=-1)
         streams = (weights @ layers.flatten(2)).unflatten(2, layers.shape[2:])
         pooled = attentive_statistics(self.attention(streams[:, 0]), self.values(streams[:, -1]))

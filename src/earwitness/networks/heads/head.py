@@ -42,6 +42,10 @@ class Head(nn.Module, ABC):
         """A detector's raw scores, as `Readings` holds them."""
         return self.score(self(features))
 
+    def trust(self, features: Features) -> Tensor:
+        """`[batch]`: the factor that is in `scores`, for a window that is unlike the training's."""
+        return features.layers.new_ones(len(features.layers))
+
     def embeddings(self, features: Features) -> Tensor:
         """A speaker head's, as `Readings` holds them."""
         outputs: Tensor = self(features)

@@ -10,6 +10,7 @@ from earwitness.networks.heads.discriminant import DISCRIMINANT_WINDOWS, discrim
 from earwitness.networks.heads.head import Features, Head
 
 STANDARDISING_WINDOWS = 512
+FRAMED_WINDOWS = 64  # enough where every frame counts
 
 
 class Standardiser(nn.Module):

@@ -1,6 +1,6 @@
 """A linear head on the hidden units of the encoder's feed-forward modules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from earwitness.errors import UsageError
 from earwitness.models import unit_measures
 from earwitness.models.head_settings import UnitsSettings
-from earwitness.models.taps import MODULES, unit_inputs, whole_and_halves
+from earwitness.models.taps import MODULES, by_step, unit_inputs, whole_and_halves
 from earwitness.networks.heads.discriminant import DISCRIMINANT_WINDOWS, discriminate
 from earwitness.networks.heads.head import Features, Head
 from earwitness.networks.heads.pooled import Standardiser
@@ -85,14 +85,31 @@ class UnitsHead(Head):
         return outputs
 
     def scores(self, features: Features) -> Tensor:
-        spans = list(map(self.standardise, self._inputs(features, 3)))
-        raw = torch.stack([self.score(self.output(span)) for span in spans], 1)
-        if self.settings.novelty:
-            raw = raw * self.novelty(*map(self._watched, spans[1:]))[:, None]
-        return raw
+        raw = [self._scored(span) for span in self._inputs(features, 3)]
+        return torch.stack(raw, 1) * self.trust(features)[:, None]
+
+    def trust(self, features: Features) -> Tensor:
+        if not self.settings.novelty:
+            return super().trust(features)
+        halves = map(self.standardise, self._inputs(features, 3)[1:])
+        factor: Tensor = self.novelty(*map(self._watched, halves))
+        return factor
 
     def embeddings(self, features: Features) -> Tensor:
-        inputs = self.standardise(self._inputs(features)[0])
+        return self._embedded(self._inputs(features)[0])
+
+    def steps(self, features: Features, layers: Sequence[Tensor], *, scores: bool) -> Tensor:
+        """A score or an embedding for each step of each window, from each layer's `steps` tap."""
+        inputs = unit_inputs(by_step(layers, torch), self.settings.means, torch)
+        if scores:
+            return self._scored(inputs).view(len(layers[0]), -1) * self.trust(features)[:, None]
+        return torch.stack(self._embedded(inputs).chunk(len(layers[0])))
+
+    def _scored(self, inputs: Tensor) -> Tensor:
+        return self.score(self.output(self.standardise(inputs)))
+
+    def _embedded(self, inputs: Tensor) -> Tensor:
+        inputs = self.standardise(inputs)
         sketches = [unit_measures.sketch(inputs, self.signs)] if self.settings.sketch else []
         return torch.cat([self.output(inputs), *sketches], 1)
 

@@ -28,3 +28,8 @@ export function clock(seconds) {
   const whole = Math.floor(seconds);
   return `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}`;
 }
+
+/** Both ends are rounded alike, so that neighbours never seem to overlap. */
+export const span = ({ start, end }) => `${clock(Math.round(start))}–${clock(Math.round(end))}`;
+
+export const signed = (score) => (score === null ? "" : `${score < 0 ? "−" : "+"}${Math.abs(score).toFixed(1)}`);

@@ -27,23 +27,23 @@ function fields({ properties, required = [] }, isForm) {
     typeOf(schema),
     [
       prose(schema.description),
-      isForm && !required.includes(name) && (schema.default ? ` ${schema.default} by default.` : " Optional."),
+      isForm && !required.includes(name) && (typeof schema.default === "number" ? ` ${schema.default} by default.` : " Optional."),
     ],
   ]);
   return table(["Field", "Type", "Meaning"], rows);
 }
 
-function operation(path, method, { description, requestBody, responses, security }) {
+function operation(path, method, { description, requestBody, responses, security, "x-curl": example }) {
   const form = requestBody?.content["multipart/form-data"].schema;
   const command = [
     "curl",
     security ? '-H "Authorization: Bearer $EARWITNESS_TOKEN"' : [],
-    (form?.required ?? []).map((name) => `-F ${name}=@${name}.opus`),
+    example ?? [],
     new URL(`.${path}`, location).href,
   ];
   const answers = Object.entries(responses).map(([status, answer]) => {
     const [[type, { schema }]] = Object.entries(answer.content);
-    return [status, schema?.$ref || schema?.anyOf ? typeOf(schema) : type, answer.description];
+    return [status, schema?.$ref || schema?.anyOf || schema?.items ? typeOf(schema) : type, answer.description];
   });
   return html(
     "section",

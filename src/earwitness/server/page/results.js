@@ -1,9 +1,9 @@
-// The card that shows a verdict. What has the class `live` is left out of its saved report.
+// The cards that show a verdict.
 
-import { clock, fileName, html, icon, svg } from "./elements.js";
+import { clock, fileName, html, icon, printable, signed, svg } from "./elements.js";
 import { save, saveReport } from "./report.js";
-import { stretchesOf, timeline } from "./timeline.js";
-import { CAUTION, DETECTIONS, SPEAKER, VERIFICATIONS, VOICE, decide, speakerRate, voiceRate } from "./wording.js";
+import { timeline } from "./timeline.js";
+import { CAUTION, SPEAKER, VOICE, comparison, decide, headline, speakerRate, voiceRate } from "./wording.js";
 
 const MARKS = {
   accept: "M5 12.5l4.5 4.5L19 7.5",
@@ -14,67 +14,76 @@ const MARKS = {
 const SAVE = "M12 4v12M7 11l5 5 5-5M5 20h14";
 const SCALE_MARGIN = 5; // of score, shown beyond each threshold
 
-const unheard = (record) => record.unheard && `Part of the file could not be heard, so it cannot pass as human: ${record.unheard}.`;
+const note = (...text) => html("p", { class: "note" }, html("span", {}, text));
 
 /** `uploads` holds each one's `title`, `file` and `sha256`. */
 export function detectionCard(record, uploads, about, signal) {
-  const notes = [
-    record.truncated && "The file is cut short, and was judged as far as it goes.",
-    unheard(record),
-    record.track && record.tracks > 1 && `All ${record.tracks} audio tracks were heard. This is track ${record.track}, which sounds the least human.`,
-  ];
-  const stretches = stretchesOf(record.windows.filter(({ track }) => track === record.track), about.detector);
-  const mixed = new Set(stretches.map((s) => s.decision)).size > 1;
-  return card(record, DETECTIONS[record.verdict], uploads, about, [
-    evidence("Human or synthetic", record.score, about.detector, VOICE, voiceRate),
-    notes.map((note) => note && html("p", { class: "note" }, note)),
-    recording(uploads[0].file, `${clock(record.seconds)} long, ${clock(record.speech_seconds)} of speech`, record.seconds, stretches, signal, record.tracks > 1 && record.track),
-    mixed && html("p", { class: "quiet" }, "Each stretch is judged alone, so in a long recording a few may be wrong by chance."),
+  return card(record, headline(record), uploads, about, [
+    recording(uploads[0], record, about, signal),
+    !record.findings.some(({ verdict }) => verdict !== "spoof") && evidence("Human or synthetic", record.score, about.detector, VOICE, voiceRate),
   ]);
 }
 
-export function verificationCard(record, uploads, about, signal) {
-  const speech = [record.known_seconds, record.questioned_seconds];
-  return card(record, VERIFICATIONS[record.verdict], uploads, about, [
-    record.left_out && html("p", { class: "note" }, "These are one and the same recording, so the voices were not compared."),
-    record.unheard && html("p", { class: "note" }, unheard(record)),
+/** `pick` is called with the number of the known voice that the user chooses; `picked` is the last. */
+export function verificationCard(record, uploads, about, signal, pick, picked) {
+  const compared = !record.left_out && !record.known_unclear;
+  const choices = record.recordings[0].voices.map(({ voice }) =>
+    html("button", { "aria-pressed": voice === picked, onclick: () => pick(voice) }, `Use voice ${voice}`),
+  );
+  return card(record, comparison(record, uploads), uploads, about, [
+    choices.length > 1 && html("div", { class: "row", role: "group", "aria-label": "The known person" }, choices),
+    record.left_out && note("These are one and the same recording, so the voices were not compared."),
+    record.known_synthetic && note("The known voice itself sounds synthetic."),
     record.score !== null && [
-      !record.left_out && evidence("Do the voices match?", record.speaker_score, about.speaker, SPEAKER, speakerRate),
+      compared && evidence("Do the voices match?", record.speaker_score, about.speaker, SPEAKER, speakerRate),
       evidence("Is the voice in question human?", record.bonafide_score, about.detector, VOICE, voiceRate),
     ],
-    uploads.map(({ title, file }, n) => recording(file, `${title}, ${clock(speech[n])} of speech`, undefined, [], signal)),
+    uploads.map((upload, n) => recording(upload, record.recordings[n], about, signal, true)),
   ]);
+}
+
+/** `record` is the recording's own, and `matches` are from the gallery. */
+export function searchCard(record, matches, uploads, about, signal) {
+  const named = ({ name, clone }) => `${clone ? "a clone of " : ""}${printable(name)}`;
+  const title = matches.length
+    ? { tone: matches.some(({ clone }) => clone) ? "reject" : "uncertain", title: `Sounds like ${named(matches[0])}`, meaning: "A match says whose voice it resembles; the lanes say whether it is human." }
+    : { tone: "none", title: "No match in the gallery", meaning: "That does not rule anybody out." };
+  const rows = matches.map((match) => html("li", {}, `Voice ${match.voice}: `, html("bdi", {}, named(match)), ` ${signed(match.score)} `, html("span", { class: "quiet" }, printable(match.tags.join(", ")))));
+  return card(record, title, uploads, about, [rows.length && html("ul", { "aria-label": "Matches" }, rows), recording(uploads[0], record, about, signal)]);
 }
 
 function card(record, { tone, title, meaning }, uploads, about, body) {
   const facts = [
     ...uploads.map(({ file, sha256 }) => [["SHA-256 of ", fileName(file)], sha256]),
     ["Model", `${record.model}, in earwitness ${about.version}`],
-    ["Checked", `${new Date().toISOString().slice(0, 19).replace("T", " ")} UTC`],
   ];
-  const element = html(
+  const problem = html("p", { class: "problem", role: "alert" });
+  function report() {
+    problem.textContent = "";
+    saveReport(record, uploads).catch((error) => (problem.textContent = `Not saved: ${error.message}`));
+  }
+  return html(
     "article",
     { class: "card result", "data-verdict": record.verdict },
     html("div", { class: `verdict ${tone}` }, html("span", { class: "mark" }, icon(MARKS[tone])), html("div", {}, html("h3", {}, title), html("p", {}, meaning))),
     body,
     html("p", { class: "caution" }, CAUTION),
     html("dl", {}, facts.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
+    problem,
     html(
       "div",
-      { class: "row live" },
-      html("button", { onclick: () => saveReport(element, record, uploads.at(-1).sha256) }, icon(SAVE), "Save report"),
+      { class: "row" },
+      html("button", { onclick: report }, icon(SAVE), "Save report"),
       // A report's digest is of no use without the file, which otherwise exists only in this page.
       uploads.map(({ title, file }) => file.recorded && html("button", { onclick: () => save(file, file.name) }, icon(SAVE), `Save ${uploads.length > 1 ? title.toLowerCase() : "recording"}`)),
     ),
   );
-  return element;
 }
 
 /** The score on a scale between the model's two thresholds, and the error rate at them. */
 function evidence(question, score, calibration, names, rate) {
   if (score === null) return null;
-  const signed = `score ${score < 0 ? "−" : "+"}${Math.abs(score).toFixed(1)}`;
-  const heading = html("div", { class: "caption" }, html("h4", {}, question), html("span", { class: "quiet" }, signed));
+  const heading = html("div", { class: "caption" }, html("h4", {}, question), html("span", { class: "quiet" }, `score ${signed(score)}`));
   const { reject_below: low = null, accept_above: high = null } = calibration ?? {};
   if (low === null || high === null) return html("div", {}, heading, html("p", { class: "quiet" }, "This model has no thresholds or error rates of its own for this."));
 
@@ -103,9 +112,18 @@ function evidence(question, score, calibration, names, rate) {
   );
 }
 
-function recording(file, caption, seconds, stretches, signal, track) {
-  const place = html("div", { class: "wave waiting live" });
-  timeline(file, seconds, stretches, signal, track).then((drawn) => place.replaceWith(drawn));
-  const heading = html("div", { class: "caption" }, html("h4", {}, fileName(file)), html("span", { class: "quiet" }, caption));
-  return html("div", {}, heading, place);
+/** One file, with all that `detect` says of it. */
+function recording({ title, file }, record, about, signal, titled = false) {
+  const caption = `${titled ? `${title}, ` : ""}${clock(record.seconds)} long, ${clock(record.speech_seconds)} of speech`;
+  const advice = record.reasons.map((name) => html("li", {}, about.advice[name]));
+  return html(
+    "div",
+    { class: "heard" },
+    html("div", { class: "caption" }, html("h4", {}, fileName(file)), html("span", { class: "quiet" }, caption)),
+    record.truncated && note("The file is cut short, and was judged as far as it goes."),
+    record.unheard && note(`Part of the file could not be heard, so it cannot pass as human: ${record.unheard}.`),
+    record.track && record.tracks > 1 && note(`All ${record.tracks} audio tracks were heard. Track ${record.track} sounds the least human.`),
+    timeline(file, record, signal),
+    advice.length && html("details", record.verdict === "uncertain" ? { open: "" } : {}, html("summary", {}, "What weakened the evidence"), html("ul", { class: "reasons" }, advice)),
+  );
 }

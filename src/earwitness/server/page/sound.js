@@ -41,24 +41,24 @@ export function silence() {
   playing?.();
 }
 
-/** Plays from `start`, telling `moved` the position and whether it still sounds. */
-export function play(samples, start, moved) {
+/** Plays from `start` to `end`, telling `moved` the position and whether it still sounds. */
+export function play(samples, start, end, moved) {
   silence();
   if (navigator.audioSession) navigator.audioSession.type = "playback"; // past iOS's mute switch
   context ??= new AudioContext();
   context.resume();
   const source = new AudioBufferSourceNode(context, { buffer: samples });
   const origin = context.currentTime - start;
-  const position = () => Math.min(context.currentTime - origin, samples.duration);
+  const position = () => Math.min(context.currentTime - origin, end);
   const timer = setInterval(() => moved(position(), true), 40);
-  playing = source.onended = () => {
+  playing = source.onended = (ended) => {
     clearInterval(timer);
     playing = source.onended = null;
     source.stop();
     if (navigator.audioSession) navigator.audioSession.type = "auto";
-    moved(position(), false);
+    moved(ended ? end : position(), false);
   };
   source.connect(context.destination);
-  source.start(0, start);
+  source.start(0, start, end - start);
   moved(start, true);
 }

@@ -1,0 +1,1 @@
+"""Named voices: keeping them, searching them, and linking callers across recordings."""
