@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -100,3 +101,15 @@ def test_constant_scores():
 def test_faults(cli, files, options, status, cause):
     run = cli("fuse", "test0", "test1", *options)
     assert (run.status, cause in run.err) == (status, True)
+
+
+def test_a_fusion_by_the_evaluation_set_reaches_a_submission(cli, fused, files):
+    expected = fused("--statistics", "eval", "--weights", "1,1.5")
+    command = (
+        "fuse test0 test1 --statistics eval --weights 1,1.5 --submission ara-df-track1 -o a.zip"
+    )
+    for _ in range(2):
+        assert not cli(*command.split()).status
+    header, *rows = zipfile.ZipFile("a.zip").read("track1_preds.csv").decode().split()
+    assert header == "audio_id,logit" and rows[7].startswith("7,")
+    np.testing.assert_allclose([float(row.split(",")[1]) for row in rows], expected)

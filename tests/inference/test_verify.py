@@ -161,3 +161,12 @@ def test_an_onnx_model_decides_only_once_calibrated(cli, trials, tmp_path):
 def test_another_kind_of_onnx_model_is_named(tmp_path):
     with pytest.raises(ModelError, match="not a WeSpeaker model"):
         earwitness.load(wespeaker_graph(tmp_path / "w.onnx", bins=40)).embed(HUMAN)
+
+
+def test_campplus_gets_poveys_window_and_its_earlier_embeddings_still_fit(tmp_path):
+    plain = earwitness.load(wespeaker_graph(tmp_path / "resnet.onnx"))
+    (tmp_path / "campplus.onnx").write_bytes((tmp_path / "resnet.onnx").read_bytes())
+    povey, part = earwitness.load(tmp_path / "campplus.onnx"), (speech()[:90_000], RATE)
+    earlier, now = plain.embed(part), povey.embed(part)
+    assert earlier.head != now.head and not np.allclose(earlier.vector, now.vector, atol=1e-4)
+    assert povey.verify(earlier, HUMAN).speaker_score == plain.verify(earlier, HUMAN).speaker_score

@@ -84,7 +84,8 @@ def test_a_saved_voice_stands_for_its_recording_and_is_not_encoded_again(client,
     for beside in [other], []:
         expected = against(client, clip, *beside, ("known", recording)).json()
         before = metric(client.port, "earwitness_audio_seconds_total")
-        assert against(client, clip, *beside, voice).json() == expected
+        # A saved voice does not tell whether it sounded synthetic.
+        assert against(client, clip, *beside, voice).json() == expected | {"known_synthetic": None}
     assert metric(client.port, "earwitness_audio_seconds_total") - before == pytest.approx(1.5)
     assert "give known or voice" in against(client, clip).json()["error"]
 
@@ -136,7 +137,7 @@ def test_a_chunked_upload_to_localhost_works(client, clip):
         ({"files": {"fil": b"x"}}, 422, "the nearest valid one is 'file'"),
         ({"files": {"file": (None, str(HUMAN))}}, 422, "send the file itself"),
         ({"files": [("file", b"x")] * 2}, 422, "give only one"),
-        ({"files": [("file", b"x")] * 12}, 400, "Too many files"),
+        ({"files": [("file", b"x")] * 201}, 400, "Too many files"),
         ({"files": {"file": b"x"}, "data": {"prior": "nan"}}, 422, "prior"),
         ({"files": {"file": HUMAN.read_bytes()}, "data": {"channel": 2}}, 422, "no channel 2"),
         ({"files": {"file": b"x"}, "params": {"prior": 0.1}}, 422, "fields of the form"),

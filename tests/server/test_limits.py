@@ -5,7 +5,9 @@ import json
 import select
 import socket
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from http.client import HTTPResponse
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -21,7 +23,9 @@ from earwitness.server.queue import THREADS
 
 @pytest.fixture(scope="module")
 def small(start):
-    return start(limits=Limits(upload_bytes=1_000_000, audio_seconds=10, queue=THREADS + 1))
+    return start(
+        limits=Limits(upload_bytes=1_000_000, audio_seconds=10, queue=THREADS + 1, client_share=1)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +156,15 @@ def test_a_full_disk_is_a_refusal(small, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", full)
     status, body = post(small.port, bytes(900_000))
     assert status == 503 and "No space left" in body["error"]
+
+
+def test_one_client_cannot_fill_the_queue(start, model, clip, until):
+    client = start(limits=Limits(queue=4))
+    model.going.clear()
+    with ThreadPoolExecutor(3) as pool:
+        send = partial(client.post, "/v1/detect", files={"file": clip.read_bytes()})
+        held = [pool.submit(send) for _ in range(3)]
+        until(lambda: len(model.calls) == 3)
+        assert send().status_code == 429
+        model.going.set()
+    assert [one.result().status_code for one in held] == [200] * 3

@@ -125,7 +125,7 @@ def test_a_dropped_file_that_the_browser_cannot_decode_is_drawn_all_the_same(pag
 def test_a_report_has_the_digest_and_model_and_names_stay_text(page, model, clip, tmp_path):
     choose(page, clip, name=MARKUP)
     page.get_by_role("slider").wait_for()
-    expect(page.locator(".result h4").last).to_have_text(SHOWN)
+    expect(page.locator(".result h4").first).to_have_text(SHOWN)
     assert not page.locator("main img").count()
     page.goto(saved(page, "Save report", tmp_path).as_uri())
     text = page.inner_text("dl")

@@ -108,3 +108,12 @@ def test_shift_ignores_direction_and_scale(seed, count):
     assert vars(shift(list(sides))) == pytest.approx(
         vars(shift(list(3 * sides[:, ::-1]))), abs=1e-5
     )
+
+
+def test_more_seeds_on_the_same_draws_do_not_shrink_the_errors():
+    rng = np.random.default_rng(0)
+    baseline, added = rng.normal(0.7, 0.01, (6, 2)), rng.normal(0.8, 0.01, (6, 2, 2))
+    once = cltm.transfer(baseline, added, range(6))
+    repeated = cltm.transfer(baseline.repeat(5, 0), added.repeat(5, 0), np.arange(6).repeat(5))
+    np.testing.assert_allclose(repeated.errors, once.errors)
+    assert once.errors[0, 1] > 0

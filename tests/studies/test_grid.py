@@ -61,11 +61,13 @@ def test_only_what_is_new_is_done(cli, lists, quick, tmp_path, encoded, trained)
     assert work()[:2] == (1, 24)
     assert work()[:2] == (0, 0)
     assert "1 kept, 1 new" in work("--set", "seeds=[1,2]", "--dry-run")[2]
-    assert work("--set", "seeds=[1,2]")[:2] == (1, 0)
+    assert work("--set", "seeds=[1,2,3]")[:2] == (2, 8)  # one pass over the test set, for both
     assert work("--test", lists.other)[:2] == (0, 8)
-    assert work("--set", "epochs=2")[:2] == (1, 0)
+    assert work("--set", "epochs=2")[:2] == (1, 8)
     shutil.copy(data / "other0.wav", data / "train0.wav")
-    assert work()[:2] == (1, 1)
+    assert work()[:2] == (1, 1 + 8)
+    kept = {path.name.partition(".")[0] for path in tmp_path.glob("cache/features/??/*")}
+    assert len(kept) == 8 + 8 + 1  # none is a test clip
 
 
 def test_a_failed_cell_stops_no_other(cli, lists, quick, tmp_path, trained):
@@ -195,6 +197,19 @@ def test_a_grid_of_speaker_heads(voices, tiny_encoder, tmp_path, trained):
     scores = table(tmp_path / row["scores"])
     same = [s["known"].split("-")[0] == s["questioned"].split("-")[0] for s in scores]
     assert same == [s["label"] == "target" for s in scores] and row["eer"] < 0.5
+
+
+def test_speaker_heads_are_tested_on_a_given_trial_list(voices, tiny_encoder, tmp_path, trained):
+    pairs = [(n % 2, f"es{n}-es-0.wav", f"es{n if n % 2 else n + 1}-es-1.wav") for n in range(4)]
+    (listed := tmp_path / "veri.txt").write_text("".join(f"{a} {b} {c}\n" for a, b, c in pairs))
+    settings = {"task": "speaker", "head.outputs": 8, "encoder.name": str(tiny_encoder())}
+    settings |= {"encoder.depth": 1, "seed": 1, "epochs": 1, "windows.samples": 19200}
+    settings |= {"train": voices, "test": listed, "root": voices.parent}
+    settings["published"] = {"theirs": {"VoxCeleb1-O": 0.43}}
+    outcome = run_study(load_spec("layers", settings), tmp_path / "out")
+    scores = table(tmp_path / "out" / outcome.rows[0]["scores"])
+    assert [(s["label"] == "target", s["known"], s["questioned"]) for s in scores] == pairs
+    assert "0.43" in outcome.report.read_text()
 
 
 def test_features_that_do_not_fit_the_cache_are_refused(cli, lists, quick, tmp_path, encoded):

@@ -63,7 +63,7 @@ def test_a_planted_structure_reaches_the_matrix(small, tmp_path, monkeypatch, tr
 
     monkeypatch.setattr(transfer, "embed", noting)
     monkeypatch.setattr(transfer, "_measures", planted)
-    frozen = {"encoder.tuned_layers": 0, "seeds": [1, 2]}
+    frozen = {"encoder.tuned_layers": 0, "seeds": [1], "draws": 2}
     assert not run_study(load_spec("iberian", small | frozen), tmp_path).failures
     with (tmp_path / "matrix.csv").open() as file:
         rows = list(csv.DictReader(file))

@@ -65,6 +65,10 @@ class Listener:
     claims: Callable[[Hearing], Verification] | None = None
     searches: Callable[[Hearing], tuple[Match, ...]] | None = None
 
+    def identify(self, hearing: Hearing) -> tuple[Verification | None, tuple[Match, ...]]:
+        claim = self.claims(hearing) if self.claims else None
+        return claim, self.searches(hearing) if self.searches else ()
+
     def follow(self, item: Input, on_event: OnEvent, stop: Signal | None = None) -> Detection:
         """The record that `analyse` leads to, with each of its windows reported once it is known.
 
@@ -121,7 +125,7 @@ class Watch:
 
     def finish(self) -> tuple[Detection, list[Event]]:
         """The record, and the events of its windows if none could be given before."""
-        hearing = self._listener.judge(self.analysis)
+        self.hearing = hearing = self._listener.judge(self.analysis)
         late = () if self._last else hearing.detection.windows
         return hearing.detection, [self._event(window, hearing) for window in late]
 
@@ -129,8 +133,7 @@ class Watch:
         last, listener = self._last, self._listener
         record = hearing.detection
         numbers = _lasting_numbers(record.voices, last.voices if last else ())
-        claim = listener.claims(hearing) if listener.claims else None
-        matches = listener.searches(hearing) if listener.searches else ()
+        claim, matches = listener.identify(hearing)
         flagged_at = last.flagged_at if last else None
         self._last = Event(
             path=record.path,

@@ -16,6 +16,8 @@ from earwitness.inference.detection import Detection, WindowScore
 from earwitness.inference.engine import Place, TrackCutter
 from earwitness.inference.inputs import Input
 from earwitness.inference.live import Event, Listener, OnEvent, Watch
+from earwitness.inference.matching import Match
+from earwitness.inference.verification import Verification
 
 MONO_BLOCK_SAMPLES = 2048  # channels are mixed a second at a time, as in a file; one needs no wait
 
@@ -66,6 +68,11 @@ class Stream:
         if analysis.error or not self._record:
             raise AudioError(analysis.error or f"{analysis.input.path}: the stream was broken off")
         return self._record
+
+    def identified(self) -> tuple[Verification | None, tuple[Match, ...]]:
+        """Finishes, and gives an event's `claim` and `matches` for the whole recording."""
+        self.finish()
+        return self._listener.identify(self._watch.hearing)
 
     def __enter__(self) -> Self:
         return self

@@ -35,9 +35,9 @@ class CallState:
     reasons: tuple[str, ...] = ()
     """Names of what weakened the evidence."""
     claim: Verification | None = None
-    """Of the claimed name, as of the last window."""
+    """Whether a voice is that of the claimed name."""
     matches: tuple[Match, ...] = ()
-    """In the gallery, as of the last window."""
+    """In the gallery, if it was to be searched."""
     error: str | None = None
     """Why the server ended the stream."""
 

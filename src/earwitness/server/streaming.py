@@ -209,8 +209,10 @@ class LiveCall:
             while waiting:
                 await self._feed(track)
         record = replace(await self._shared.run(stream.finish), truncated=not whole)
+        identified = await self._shared.run(stream.identified)
         await self._tell(call)
         call.update(record)
+        call.claim, call.matches = identified
         self._shared.metrics.verdicts.labels("stream", record.verdict).inc()
         await self._send(record)
 
