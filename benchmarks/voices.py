@@ -7,6 +7,7 @@ The part `resemblyzer` needs that package and scikit-learn.
 
 import argparse
 import csv
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import tee
@@ -200,6 +201,7 @@ if __name__ == "__main__":
         "--turns", type=Path, help="The conversations' path, start, end and speaker."
     )
     options = parser.parse_intermixed_args()
+    logging.getLogger("earwitness").setLevel(logging.ERROR)
     everyone = dialogues.people(options.corpus, dialogues.LISTS[options.lists], 10)
     for part in options.parts:
         globals()[part](everyone, options.corpus)

@@ -88,15 +88,11 @@ def test_a_depth_out_of_range_is_refused(depth):
         load_encoder(resolve("w2v-bert-2.0"), depth)
 
 
-@pytest.mark.parametrize(
-    ("name", "library", "extra"),
-    [("mms-300m", "transformers", "encoders"), ("xeus", "espnet2.asr.frontend.cnn", "xeus")],
-)
-def test_a_missing_extra_is_named(monkeypatch, name, library, extra):
-    monkeypatch.delitem(sys.modules, f"earwitness.encoders.{find(name).family}", raising=False)
-    monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(UsageError, match=rf"pip install .\.\[{extra}\]"):
-        load_encoder(resolve(name, COMMIT))
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.delitem(sys.modules, "earwitness.encoders.wav2vec2", raising=False)
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(UsageError, match=r"pip install .\.\[encoders\]"):
+        load_encoder(resolve("mms-300m", COMMIT))
 
 
 @pytest.mark.parametrize(

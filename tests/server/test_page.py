@@ -130,7 +130,7 @@ def test_a_report_has_the_digest_and_model_and_names_stay_text(page, model, clip
     page.goto(saved(page, "Save report", tmp_path).as_uri())
     text = page.inner_text("dl")
     assert hashlib.sha256(clip.read_bytes()).hexdigest() in text
-    assert model.version in text and SHOWN in text
+    assert model.version in text and "<img src=x onerror=" in text and "\u202e" not in text
     assert json.loads(page.text_content("pre"))["score"] == pytest.approx(model.detect(clip).score)
     assert page.locator("rect").count() and not page.locator("img, script, button").count()
 

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from recordings import HUMAN
 
 PATIENCE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000}
 
@@ -42,11 +43,14 @@ def cluster(tmp_path_factory):
             nodes.shutdown()
 
 
-def test_detect_and_embed_give_the_local_results(cli, cluster, lists, small_model, tmp_path):
+def test_detect_embed_search_and_link_give_the_local_results(
+    cli, cluster, lists, small_model, tmp_path
+):
     import ray
 
     inputs = lists.test, tmp_path / "absent.wav", lists.other, "--model", small_model
-    found = []
+    found, gallery, named = [], tmp_path / "voices.db", []
+    assert not cli("enroll", gallery, "her", HUMAN).status
     ray.init(cluster.address, log_to_driver=False)  # one connection, so workers start only once
     try:
         for where in [], ["--ray", cluster.address]:
@@ -54,11 +58,15 @@ def test_detect_and_embed_give_the_local_results(cli, cluster, lists, small_mode
             assert cli("embed", *inputs, "-o", tmp_path / "voices.npz", *where).status == 1
             records = list(map(json.loads, (tmp_path / "scores.jsonl").read_text().splitlines()))
             found.append((records, dict(np.load(tmp_path / "voices.npz"))))
+            named.append(
+                [cli(*call, HUMAN, *where).out for call in (["link"], ["search", gallery])]
+            )
     finally:
         ray.shutdown()
     (here, own), (there, theirs) = found
     assert [(r["id"], r["error"]) for r in here] == [(r["id"], r["error"]) for r in there]
     assert [r["score"] for r in there] == pytest.approx([r["score"] for r in here], abs=1e-3)
+    assert named[0] == named[1] and '"name": "her"' in named[1][1]
     assert len(here) == 17 and own["ids"].tolist() == theirs["ids"].tolist()
     assert theirs["embeddings"] == pytest.approx(own["embeddings"], abs=1e-4)
 

@@ -37,14 +37,18 @@ class Searchable(Protocol):
     def matches(self, hearing: Hearing) -> tuple[Match, ...]: ...
 
 
-def threshold_among(speaker: SpeakerConfig, people: int) -> float:
-    """What the best of so many strangers' scores passes as seldom as one stranger's does."""
-    if (accept := speaker.calibration.accept_above) is None:
-        return math.inf
+def allowance(speaker: SpeakerConfig, people: int) -> float:
+    """By how much the best of so many strangers' scores lies above one stranger's."""
     chances = math.log(max(1, people))
     if speaker.growth is None:
-        return accept + chances
-    return accept + speaker.growth * speaker.calibration.scale * math.sqrt(chances)
+        return chances
+    return speaker.growth * speaker.calibration.scale * math.sqrt(chances)
+
+
+def threshold_among(speaker: SpeakerConfig, people: int) -> float:
+    """What the best of so many strangers' scores passes as seldom as one stranger's does."""
+    accept = speaker.calibration.accept_above
+    return math.inf if accept is None else accept + allowance(speaker, people)
 
 
 def highest(values: NDArray[Any], count: int) -> NDArray[np.intp]:

@@ -13,6 +13,7 @@ from earwitness.inference.detection import DECIMALS, Detection, Turn
 from earwitness.inference.detection import Verdict as VoiceVerdict
 from earwitness.inference.judging import Hearing
 from earwitness.inference.known import KnownSample, Person, person_in
+from earwitness.inference.matching import allowance
 from earwitness.tables.vocabulary import KNOWN_SEPARATOR, UNSCORED
 
 log = logging.getLogger("earwitness")
@@ -163,8 +164,9 @@ def _record(
         own = (one.score for one in detection.findings if one.voice == voice.voice)
         bonafide_score, human = min([voice.score or 0, *own]), hearing.verdict_on(voice)
     if voice and human and bonafide_score is not None and not math.isnan(best := max(scores)):
-        # The known person is as likely to be one voice as another, and an impostor as a clone.
-        speaker_score = best + math.log(sum(math.exp(s - best) for s in scores) / len(scores))
+        # Each voice is one more chance to match, which costs no more than it does in a search.
+        mean = math.log(sum(math.exp(s - best) for s in scores) / len(scores))
+        speaker_score = best + max(mean, -allowance(compare.speaker, len(scores)))
         score = round(math.log(2) - float(np.logaddexp(-speaker_score, -bonafide_score)), DECIMALS)
         decide = compare.speaker.calibration.decide
         decision = "uncertain" if claim.is_void else decide(speaker_score)

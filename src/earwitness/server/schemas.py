@@ -45,7 +45,7 @@ class SavedVoice(Answer):
     speech_seconds: float = Field(ge=0, le=1e9)
     """Of this voice."""
     head: str
-    """ServedNames the speaker head. Vectors of different heads cannot be compared."""
+    """Names the speaker head. Vectors of different heads cannot be compared."""
     error: None
     """A recording that cannot be read is refused."""
     unclear: str | None = None
