@@ -107,8 +107,9 @@ def by_list(bench: Bench) -> Grid:
         cost = f"{cllr(scores(humans), scores(fakes)):.2f}" if fakes else "-"
         shares = [called(of(records, label), verdict) for label, verdict in VERDICTS.values()]
         rate = error_rate(records) if fakes else "-"
-        rows.append([name, f"{len(humans):,} + {len(fakes)}", rate, cost, *shares])
-    return Grid("By list", ["list", "humans + fakes", "EER", "Cllr", *VERDICTS], rows)
+        alone = share([len(one["voices"]) == 1 for one in records if one["voices"]], bounds=False)
+        rows.append([name, f"{len(humans):,} + {len(fakes)}", rate, cost, *shares, alone])
+    return Grid("By list", ["list", "humans + fakes", "EER", "Cllr", *VERDICTS, "one voice"], rows)
 
 
 def by_condition(bench: Bench) -> list[Grid]:
@@ -247,23 +248,21 @@ def long_recordings(bench: Bench, corpus: Path) -> Grid:
 
     choices = rng.choice(len(fakes), len(minutes), replace=False)
     edited = bench.score("spliced", map(spliced, minutes, starts, choices))
-    lowest = [min(record["windows"], key=lambda window: window["score"]) for record in edited]
-    located = [w["start"] < at + 4 and w["end"] > at for w, at in zip(lowest, starts, strict=True)]
-    decide = bench.model.detector.calibration.decide
-    marked = [
-        here and decide(w["score"]) == "reject" for here, w in zip(located, lowest, strict=True)
+    located = [
+        any(one["start"] < at + 4 and one["end"] > at for one in record["findings"])
+        for record, at in zip(edited, starts, strict=True)
     ]
     pool = [read_waveform(clip.path) for clip in bench.lists["real-test"]]
     tens = [np.concatenate(pool[n::3])[: 600 * SAMPLE_RATE] for n in range(3)]
     rows = [
         [name, str(len(records)), called(records, "spoof"), called(records, "bonafide"), *rest]
         for name, records, *rest in (
-            ("a real minute", bench.score("minutes", minutes), "-", "-"),
-            ("ten real minutes, many speakers", bench.score("ten minutes", tens), "-", "-"),
-            ("a minute with 4 s of a fake", edited, share(located), share(marked)),
+            ("a real minute", bench.score("minutes", minutes), "-"),
+            ("ten real minutes, many speakers", bench.score("ten minutes", tens), "-"),
+            ("a minute with 4 s of a fake", edited, share(located)),
         )
     ]
-    header = ["recording", "count", "spoof", "bonafide", "lowest window on the fake", "and marked"]
+    header = ["recording", "count", "spoof", "bonafide", "a finding on the fake"]
     return Grid("Long recordings", header, rows)
 
 

@@ -1,13 +1,16 @@
-"""Times `prepare`, `evaluate`, feature caching and head training at one size and ten times that.
+"""Times `prepare`, `evaluate`, training and a study at one size and ten times that.
 
     python benchmarks/scaling.py detect-train.csv
 
 The tables are synthetic, in ASVspoof 5's formats, with an empty file for each trial.
 `default-detector` is trained twice on each size, with an empty cache and then with a full one. The
-second run is head training, with start-up and checks; the difference is the caching.
+second run is head training, with start-up and checks; the difference is the caching. The study has
+three cells that train on a few clips, and a test list of the given size.
 """
 
 import argparse
+import csv
+import random
 import tempfile
 from pathlib import Path
 
@@ -32,16 +35,37 @@ def training(folder: Path, crops: int, manifest: Path) -> dict[str, float]:
     return {"Feature caching": first - second, "Head training": second}
 
 
+def study(folder: Path, clips: int, manifest: Path) -> dict[str, float]:
+    with manifest.open() as file:
+        rows = [(manifest.resolve().parent / r["path"], r["label"]) for r in csv.DictReader(file)]
+    random.Random(0).shuffle(rows)
+    for name, own in ("train", rows[-100:]), ("dev", rows[-200:-100]), ("test", rows[:clips]):
+        with (folder / f"{name}.csv").open("w") as file:
+            csv.writer(file).writerows([("path", "label"), *own])
+    keys = "encoder.name=w2v-bert-2.0 recipe=frozen-mhfa encoder.depth=4 epochs=1 cache.folder=c"
+    call = [EARWITNESS, "study", "objective", "-o", "results", "--set=windows.samples=19200"]
+    call += [f"--set={key}" for key in keys.split()]
+    call += [f"--{name}={name}.csv" for name in ("train", "dev", "test")]
+    plan, whole = timed(*call, "--dry-run", cwd=folder), timed(*call, cwd=folder)
+    cached = sum(path.stat().st_size for path in (folder / "c").rglob("*")) / 1e6
+    figures = {"A study": whole.seconds, "Its plan, which hashes the audio": plan.seconds}
+    return figures | {"Its peak memory, MB": whole.megabytes, "Its cache, MB": cached}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--trials", type=int, default=68_000)
     parser.add_argument("--crops", type=int, default=200)
+    parser.add_argument("--clips", type=int, default=1000)
+    parser.add_argument("--only", choices=["trials", "crops", "test clips"])
     options = parser.parse_args()
     jobs = {
         "trials": (tables, options.trials),
         "crops": (lambda *place: training(*place, options.manifest), options.crops),
+        "test clips": (lambda *place: study(*place, options.manifest), options.clips),
     }
+    jobs = {options.only: jobs[options.only]} if options.only else jobs
     print("| Job | Size | Seconds | At ten times the size |\n|---|--:|--:|--:|")
     for unit, (job, size) in jobs.items():
         with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:

@@ -60,6 +60,13 @@ def test_a_manifest_enrols_many_and_a_second_name_is_pointed_out(cli, gallery, f
     assert gallery.entries()[1].tags == ("a", "b", "new")
 
 
+def test_a_spreadsheets_spaces_and_numbers_read_as_plain_ones(gallery, folder, tmp_path):
+    rows = f"path,name,voice\n{folder}/both.wav,A\N{NO-BREAK SPACE}B,2.0"
+    (manifest := tmp_path / "people.csv").write_text(rows, "utf-8")
+    assert [one.name for one in gallery.enroll_many(manifest) if one.added] == ["A B"]
+    assert gallery.search(folder / "other.wav").matches[0].name == "A B"
+
+
 def test_search_names_each_voice_and_a_clone_as_that(cli, gallery, folder):
     gallery.enroll("her", HUMAN)
     gallery.enroll("him", folder / "other.wav")

@@ -85,7 +85,8 @@ def applicants_in(manifest: str | Path, tags: Sequence[str]) -> list[Applicant]:
 
     found: dict[str, Applicant] = defaultdict(lambda: Applicant("", list(tags)))
     for clip in read_manifest(manifest, labels=False):
-        row, pick = clip.columns, clip.columns.get("voice", "")
+        row = clip.columns
+        pick = row.get("voice", "").removesuffix(".0")  # as a column with gaps is often saved
         if not (name := row.get("name") or clip.speaker):
             raise TableError(f"{manifest}: {clip.listed} has no value in a name or speaker column")
         if pick and not (pick.isdecimal() and int(pick)):

@@ -51,8 +51,8 @@ class Enrolled:
 
 
 def tidy(name: str) -> str:
-    """A name or a tag as it is kept: composed, and without spaces around it."""
-    name = unicodedata.normalize("NFC", name).strip()
+    """A name or a tag as it is kept: composed, with plain spaces, and none around it."""
+    name = unicodedata.normalize("NFC", name).replace("\N{NO-BREAK SPACE}", " ").strip()
     unfit = any(c == "\0" or unicodedata.category(c) == "Cs" for c in name)
     if unfit or not 0 < len(name) <= LONGEST_NAME:
         raise UsageError(f"{name[:40]!r}: a name or tag is text of 1 to {LONGEST_NAME} characters")

@@ -18,7 +18,7 @@ from earwitness.inference.verification import verifications
 from earwitness.tables.vocabulary import format_suffix
 
 WATCHLIST, AGENT = "watchlist", "agent"
-CLAIM_COLUMNS = ("claimed", "claimed_name", "name", "speaker")
+CLAIM_COLUMNS = ("claimed", "claimed_name", "claim", "name", "speaker")
 URGENCY = {
     "synthetic_caller": 16,
     "watchlist_match": 16,

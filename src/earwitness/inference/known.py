@@ -12,7 +12,7 @@ from earwitness.inference.embeddings import Embedding
 from earwitness.inference.judging import Hearing
 from earwitness.models.readings import unit
 
-DOMINANT_SHARE = 0.8  # of the speech
+DOMINANT_SHARE = 0.85  # of the speech; in a short call, the agent often has nearly as much
 SAME_COSINE = 0.999  # of one recording, embedded twice
 NAMES_SHOWN = 4
 
