@@ -86,7 +86,9 @@ class Runs:
             pairs = [(name, "probe") for name in [*members, "no-prompts"]]
             for a, b in [*pairs, ("wpt", "no-prompts"), ("fusion", f"{best}, one seed")]:
                 call = "compare", files[a], files[b], "--key", key, "--format", "json"
-                print(test, a, "against", b, json.loads(timed(EARWITNESS, *call).output))
+                found = json.loads(timed(EARWITNESS, *call).output)
+                rates = (f"{100 * found[side]['mean']:.1f}" for side in "ab")
+                print(test, a, "against", b, *rates, [round(100 * v, 1) for v in found["interval"]])
 
 
 if __name__ == "__main__":

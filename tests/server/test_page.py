@@ -25,6 +25,7 @@ FLAGS = [
     "--disable-sync",
     "--use-fake-device-for-media-stream",
 ]
+FIREFOX = os.environ.get("EARWITNESS_TEST_FIREFOX")
 PATIENCE_MS = int(os.environ.get("EARWITNESS_PATIENCE_MS", 120_000))
 MARKUP = '<img src=x onerror="alert(1)">&amp;\u202e.wav'
 SHOWN = MARKUP.replace("\u202e", "\\u202e")
@@ -40,6 +41,10 @@ expect.set_options(timeout=PATIENCE_MS)
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
+    if FIREFOX:
+        with sync_playwright() as playwright:
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=FIREFOX)
+        return
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs chromium on PATH")
     microphone = write(tmp_path_factory.mktemp("microphone") / "speech.wav", speech())

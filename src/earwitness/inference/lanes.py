@@ -77,12 +77,11 @@ class Lane:
         windows = self.windows.get(name, ())
         if self.count == 1:
             return [reading for _, reading in windows]
-        found = []
-        for place, reading in windows:
-            inside = slice(*np.searchsorted(self._middles, place.runs.flat[[0, -1]]))
-            own = self.owners[inside] == voice
-            if not own.any():
-                continue
+        found, steps = [], self.owners == voice
+        edges = self._edges.get(name, np.zeros((0, 2), np.intp))
+        spoken = np.r_[0, steps.cumsum()][edges]
+        for index in np.flatnonzero(spoken[:, 1] > spoken[:, 0]):
+            own, reading = steps[slice(*edges[index])], windows[index][1]
             if own.all() or (reading.steps is None and own.mean() >= MOSTLY):
                 found.append(reading)
             elif reading.steps is not None:
@@ -98,8 +97,13 @@ class Lane:
         return [own[n][1] for n in windows] if len(own) == len(self._own) else []
 
     @cached_property
-    def _middles(self) -> Floats:
-        return np.asarray(self.bounds.mean(1))
+    def _edges(self) -> dict[str, NDArray[np.intp]]:
+        """For each network, the first step in each of its windows and the first after it."""
+        middles = self.bounds.mean(1)
+        return {
+            name: np.searchsorted(middles, [place.runs.flat[[0, -1]] for place, _ in windows])
+            for name, windows in self.windows.items()
+        }
 
 
 def anchored(reading: Reading) -> Any:

@@ -68,7 +68,7 @@ export function headline({ verdict, voices, findings }) {
   const plain = DETECTIONS[verdict];
   const fakes = voices.filter((voice) => voice.verdict === "spoof" && !voice.ignored);
   if (fakes.length && voices.length > 1) {
-    const which = fakes.map(({ voice, turns }) => `voice ${voice} (from ${span(turns[0])})`).join(" and ");
+    const which = fakes.map(({ voice, turns }) => `voice ${voice} (first at ${span(turns[0])})`).join(" and ");
     return { ...plain, meaning: `Of ${voices.length} voices, ${which} sounds computer-made.` };
   }
   if (fakes.length || !findings.length) return plain;
