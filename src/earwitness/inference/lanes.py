@@ -80,7 +80,7 @@ class Lane:
         found, steps = [], self.owners == voice
         edges = self._edges.get(name, np.zeros((0, 2), np.intp))
         spoken = np.r_[0, steps.cumsum()][edges]
-        for index in np.flatnonzero(spoken[:, 1] > spoken[:, 0]):
+        for index in np.flatnonzero(spoken[:, 1] > spoken[:, 0]).tolist():
             own, reading = steps[slice(*edges[index])], windows[index][1]
             if own.all() or (reading.steps is None and own.mean() >= MOSTLY):
                 found.append(reading)
