@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -73,10 +74,11 @@ class Learner(nn.Module):
             while batch := list(islice(windows, size)):
                 rows += self.outputs(batch, reading).cpu()
             remaining = iter(rows)
+            # Not in PyTorch's aligned memory: each small block kept there splits a large free one.
             readings += [
                 Readings(
-                    torch.stack(list(islice(remaining, len(own)))).numpy(),
-                    torch.cat([window[QUALITY] for window in own]).numpy(),
+                    np.array([row.numpy() for row in islice(remaining, len(own))]),
+                    np.concatenate([window[QUALITY].numpy() for window in own]),
                 )
                 if own
                 else None
