@@ -57,6 +57,13 @@ def test_a_detector_learns(lists, tiny_encoder, tmp_path, name, kind):
     assert rows[-1]["dev_eer"] <= 0.25 and rows[-1]["loss"] < 0.65
 
 
+def test_batch_norms_keep_up_with_the_weights(lists, tiny_encoder, tmp_path):
+    """With their running averages, this run's development EER is over 70 % in its second epoch."""
+    settings = SMALL | {"encoder.name": str(tiny_encoder()), "epochs": 3, "warm_start.epochs": 5}
+    train(load_recipe("frozen-aasist", settings), *lists, tmp_path)
+    assert all(row["dev_eer"] <= 0.25 for row in history(tmp_path)[1:])
+
+
 def test_speaker_tuning_learns(lists, tiny_encoder, tmp_path):
     settings = SMALL | {"encoder.name": str(tiny_encoder("wav2vec2")), "epochs": 12}
     voices = [Clip(c.path, c.id, speaker=c.label) for c in read_manifest(lists[0][0])]

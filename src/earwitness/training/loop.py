@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from earwitness.models.readings import Readings
 from earwitness.networks.stored_heads import learned_state
 from earwitness.prefetching import prefetched
 from earwitness.progress import progress
+from earwitness.training import batch_norms
 from earwitness.training.checkpoint import Checkpoint
 from earwitness.training.examples import Example, Examples
 from earwitness.training.learner import Learner
@@ -82,6 +83,7 @@ class Loop:
             advance(position.step)
             for epoch in range(len(position.history), recipe.epochs):
                 self._train_epoch(epoch, advance)
+                batch_norms.measure(self.learner, self._sample())
                 readings = self._read_dev()
                 eer = self.task.error_rate(readings) if readings else None
                 earlier = [row["dev_eer"] for row in position.history]
@@ -156,6 +158,15 @@ class Loop:
         self.optimiser.zero_grad()
         position.step += 1
         position.epoch_loss += total
+
+    def _sample(self) -> Iterator[list[Example]]:
+        """Batches of training windows, the same in every epoch and process."""
+        recipe, split = self.recipe, self.task.split
+        order = epoch_order(split.repeats, recipe.seed)[: batch_norms.WINDOWS]
+        size = math.ceil(recipe.batch_size / recipe.accumulation / self.team.size)
+        for batch in np.array_split(order, math.ceil(len(order) / size)):
+            views = [split.train[index] for index in batch]
+            yield list(filter(None, self.examples.to_train(views, recipe.seed)))
 
     def _read_dev(self) -> list[Readings | None]:
         dev, team = self.task.split.dev, self.team
