@@ -42,7 +42,9 @@ def lines(
             axes.axvline(marked[title], color="grey", linestyle=":")
         axes.set(xlabel=figure_text(labels[0]), ylabel=labels[1], title=figure_text(title))
         axes.grid(alpha=0.3)
-        axes.legend(handles, map(figure_text, series), fontsize="small")
+        legend = axes.legend(handles, map(figure_text, series), fontsize="small")
+        if len(panels) == 1:  # there is room beside the lines
+            legend.set(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
