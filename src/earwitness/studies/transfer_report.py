@@ -336,7 +336,7 @@ class TransferReport:
         yield (
             f"{recipe.encoder.name}, depth {recipe.encoder.depth}, in {recipe.encoder.precision}. "
             f"A set has {spec.design.speakers} speakers with {spec.design.clips} clips each. "
-            f"Draws of data: {spec.draws}. Seeds: {len(spec.seeds)}. These make {len(self.study.cells)} "
+            f"Its {spec.draws} draws of data, once for each seed, make {len(self.study.cells)} "
             f"trainings; {len(self.runs)} runs are complete. Test speakers are the same in every "
             "run, so no error here allows for the luck of which speakers those are."
         )
