@@ -23,7 +23,9 @@ CLIPS = {"train": 3000, "dev": 500}
 TESTS = ("detect-test", "wild-test")
 GRID = Path(__file__).with_name("specs") / "two-encoders.toml"
 SHARED = load_spec(GRID).set | {"encoder.name": "w2v-bert-2.0"}
-SHORT = {"seeds": [42], "epochs": 2, "optimiser.rate": 3e-4}  # for 750 steps, not 22,500
+CLEAN = {f"augment.{step}": 0 for step in ("speed", "room", "noise", "rawboost", "codec")}
+TUNED = CLEAN | {"seeds": [42]}  # the probe and the frozen recipes have no augmentation either
+SHORT = TUNED | {"optimiser.rate": 3e-4}  # for 1,500 steps, not 22,500
 PROBE = {"encoder.depth": 4, "windows.mode": "centre", "windows.samples": 32300}
 PROBE |= {"head.layers": [-2, -1], "keep": "best"}
 
@@ -59,10 +61,10 @@ class Runs:
 
     def tuned(self) -> None:
         self.one("wpt", "wpt", SHORT | {"optimiser.prompt_rate": 1e-3})
-        live = {"encoder.prompts": None, "cache.enabled": False}  # augmented afresh, as `wpt` is
+        live = {"encoder.prompts": None, "cache.enabled": False}  # cropped afresh, as in `wpt`
         self.one("no-prompts", "wpt", SHORT | live)
         start = str(Path(self.rows("wpt")[0]["scores"]).with_name("model"))
-        tuned = {"seeds": [42], "epochs": 1, "encoder.tuned_layers": 2, "warm_start.model": start}
+        tuned = TUNED | {"epochs": 1, "encoder.tuned_layers": 2, "warm_start.model": start}
         self.one("partial-finetune", "partial-finetune", tuned)
 
     def report(self) -> None:
