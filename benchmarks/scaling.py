@@ -43,8 +43,9 @@ def study(folder: Path, clips: int, manifest: Path) -> dict[str, float]:
         with (folder / f"{name}.csv").open("w") as file:
             csv.writer(file).writerows([("path", "label"), *own])
     keys = "encoder.name=w2v-bert-2.0 recipe=frozen-mhfa encoder.depth=4 epochs=1 cache.folder=c"
-    call = [EARWITNESS, "study", "objective", "-o", "results", "--set=windows.samples=19200"]
-    call += [f"--set={key}" for key in (*keys.split(), "encoder.precision=auto")]
+    keys += " windows.samples=19200 encoder.precision=auto"
+    call = [EARWITNESS, "study", "objective", "-o", "results"]
+    call += [f"--set={key}" for key in keys.split()]
     call += [f"--{name}={name}.csv" for name in ("train", "dev", "test")]
     plan, whole = timed(*call, "--dry-run", cwd=folder), timed(*call, cwd=folder)
     cached = sum(path.stat().st_size for path in (folder / "c").rglob("*")) / 1e6

@@ -164,9 +164,13 @@ class Loop:
         recipe, split = self.recipe, self.task.split
         order = epoch_order(split.repeats, recipe.seed)[: batch_norms.WINDOWS]
         size = math.ceil(recipe.batch_size / recipe.accumulation / self.team.size)
-        for batch in np.array_split(order, math.ceil(len(order) / size)):
+
+        def load(batch: Indices) -> list[Example]:
             views = [split.train[index] for index in batch]
-            yield list(filter(None, self.examples.to_train(views, recipe.seed)))
+            return list(filter(None, self.examples.to_train(views, recipe.seed)))
+
+        batches = np.array_split(order, math.ceil(len(order) / size))
+        yield from prefetched(load, batches, self.learner.loaders)
 
     def _read_dev(self) -> list[Readings | None]:
         dev, team = self.task.split.dev, self.team
