@@ -22,17 +22,21 @@ REVISION = "0" * 40
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
+    counting = threading.Lock()  # requests are answered in several threads
+
     class Ranges(BaseHTTPRequestHandler):
         def do_GET(self):
             first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-            fault = mock.faults.pop() if mock.faults else None
+            with counting:
+                fault = mock.faults.pop() if mock.faults else None
             if (status := 429 if fault == "busy" else mock.status) != 206:
                 return self.send_error(status)
             self.send_response(status)
             self.send_header("Content-Length", str(last + 1 - first))
             self.end_headers()
             body = CHECKPOINT[first : last + 1][: 3 if fault == "drop" else mock.cut_after]
-            mock.sent += len(body)
+            with counting:
+                mock.sent += len(body)
             self.wfile.write(body)
 
         def log_message(self, *_):
