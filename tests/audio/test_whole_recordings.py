@@ -3,6 +3,7 @@
 import io
 import struct
 from itertools import chain
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from recordings import HUMAN, RATE, SYNTHETIC, Trickle, ffmpeg, sox, speech, ton
 
 from earwitness.audio.arrays import ArrayDecoder
 from earwitness.audio.decoding import Recording, read_waveform, rereadable
+from earwitness.audio.demuxing import SIGNATURE_BYTES
 from earwitness.audio.headerless import BY_SUFFIX
+from earwitness.audio.joins import Splitter
 from earwitness.audio.speech import speech_frames
 from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import AudioError, UsageError
@@ -81,6 +84,22 @@ def spans(source):
 @pytest.mark.parametrize("name", CODECS)
 def test_joined_files_are_both_heard(encoded, name):
     assert_both(encoded(name, FIRST) + encoded(name, [SECOND] * 2, 48_000))
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_a_join_is_found_wherever_a_read_ends(encoded, name):
+    first, second = encoded("flac", FIRST[:2000]), encoded(name, SECOND[:2000])
+    for cut in range(-2, SIGNATURE_BYTES):
+        end = len(first) + cut
+        reads = iter([(first + second)[:end], (first + second)[end:]])
+        splitter = Splitter(SimpleNamespace(read=lambda _, reads=reads: next(reads, b"")))
+        assert b"".join(splitter.pieces()) == first and splitter.next_file()
+
+
+def test_bytes_that_start_no_signature_do_not_wait_for_more():
+    """Or each Ogg page would wait for the next, which takes a second."""
+    splitter = Splitter(Trickle(page := b"x" * 100, failure=TimeoutError()))
+    assert splitter.peek(len(page)) == page
 
 
 @pytest.mark.parametrize("names", ["wav mp3", "mp3 wav", "flac mp3", "opus oga", "m4a aiff"])

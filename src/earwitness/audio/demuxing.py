@@ -16,14 +16,30 @@ LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ 
 # In MPEG's streams a track may begin anywhere, so all of the file is searched for tracks.
 TO_THE_END = {"probesize": str(2**62), "analyzeduration": str(2**62), "fflags": "+nobuffer"}
 SEARCHES = {"mpeg": TO_THE_END, "mpegts": TO_THE_END | {"scan_all_pmts": "1"}}
-# How a file of each format starts. Each is long enough never to turn up in audio by chance.
-SIGNATURES = re.compile(
-    rb"""(?sx) RIF[FX]....WAVE | RF64....WAVE | BW64....WAVE | riff\x2e\x91\xcf\x11
-    | FORM....AIF[FC] | caff\0\x01\0\0desc | \.snd\0\0......\0\0\0 | NIST_1A\n
-    | fLaC[\0\x80]\0\0\x22 | OggS\0\x02\0{8} | \x1aE\xdf\xa3.{1,8}B\x86\x81 | ftyp(?<=\0\0\0.ftyp)
-    | \#!AMR\n | \#!AMR-WB\n | ID3[\2-\4]\0[\0\x10\x40\x80\xc0][\0-\x7f]{4} | FLV\x01.\0\0\0\x09
-    | 0&\xb2u\x8ef\xcf\x11 | TTA1[\1\2]\0.\0 | Creative\ Voice\ File | wvpk.{12}\0{4}"""
-)
+# How a file of each format starts: fixed bytes, then a pattern. Together they are long enough
+# never to turn up in audio by chance.
+STARTS = {
+    b"RIF": rb"[FX]....WAVE",
+    b"RF64": rb"....WAVE",
+    b"BW64": rb"....WAVE",
+    b"riff\x2e\x91\xcf\x11": b"",
+    b"FORM": rb"....AIF[FC]",
+    b"caff\0\x01\0\0desc": b"",
+    b".snd\0\0": rb"......\0\0\0",
+    b"NIST_1A\n": b"",
+    b"fLaC": rb"[\0\x80]\0\0\x22",
+    b"OggS\0\x02": rb"\0{8}",
+    b"\x1aE\xdf\xa3": rb".{1,8}B\x86\x81",
+    b"ftyp": rb"(?<=\0\0\0.ftyp)",  # a search for the zeros would stop all through a silence
+    b"#!AMR": rb"(?:-WB)?\n",
+    b"ID3": rb"[\2-\4]\0[\0\x10\x40\x80\xc0][\0-\x7f]{4}",
+    b"FLV\x01": rb".\0\0\0\x09",
+    b"0&\xb2u\x8ef\xcf\x11": b"",
+    b"TTA1": rb"[\1\2]\0.\0",
+    b"Creative Voice File": b"",
+    b"wvpk": rb".{12}\0{4}",
+}
+SIGNATURES = re.compile(b"(?s)" + b"|".join(re.escape(one) + rest for one, rest in STARTS.items()))
 SIGNATURE_BYTES = 32
 CAUSES = {
     rb"#EXTM3U|ffconcat|\[playlist\]": "it is a playlist; give the files that it names",

@@ -1,9 +1,10 @@
 """Finds where one file ends and the next starts, when several were joined end to end."""
 
+import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from earwitness.audio.demuxing import SIGNATURE_BYTES, SIGNATURES, audible_format
+from earwitness.audio.demuxing import SIGNATURE_BYTES, SIGNATURES, STARTS, audible_format
 from earwitness.audio.headers import chunk_layout
 
 ALL = 1 << 64
@@ -11,6 +12,15 @@ READ_BYTES = 1 << 16
 LONGEST_HEADER_BYTES = 1 << 22
 MOST_PROBES = 40
 ENDED_BY_ID3 = ("mp3", "flac", "ogg")  # other formats hold such tags anywhere
+# What more bytes could turn into a signature. To hold back every stream's last bytes instead would
+# make each Ogg page wait for the next.
+UNDECIDED = re.compile(
+    b"|".join(
+        re.escape(opening[:size]) + rb"\Z" * (size < 3)
+        for opening in (*STARTS, bytes(3))  # MP4's zeros come before its name
+        for size in (1, 2, 3)
+    )
+)
 
 
 class Splitter:
@@ -74,8 +84,9 @@ class Splitter:
             if start >= self._own and self._starts_a_file(start):
                 self._own, self._ended = start, True
                 return
-        undecided = 0 if self._exhausted else SIGNATURE_BYTES
-        self._own, self._ended = max(self._own, len(self._buffer) - undecided), self._exhausted
+        undecided = UNDECIDED.search(self._buffer, len(self._buffer) - SIGNATURE_BYTES)
+        decided = undecided.start() if undecided and not self._exhausted else len(self._buffer)
+        self._own, self._ended = max(self._own, decided), self._exhausted
 
     def _starts_a_file(self, place: int) -> bool:
         if self.offset + place == self._start:
