@@ -128,6 +128,15 @@ def test_the_cache_holds_the_encoders_output_and_encodes_once(new_cache, views, 
     new_cache().fill(views, [STATISTICS])
 
 
+def test_features_do_not_depend_on_what_is_encoded_beside_them(new_cache, views):
+    cache = new_cache()
+    windows = {view: speech()[RATE:][: 4000 + 777 * n] for n, view in enumerate(views)}
+    cache.viewer = lambda view: [windows[view]]  # short, and quick to read, so that they queue
+    for view, (beside,) in list(cache.encoded(views, [FRAMES, STATISTICS])):
+        ((_, (alone,)),) = cache.encoded([view], [FRAMES, STATISTICS])
+        assert all(torch.equal(beside[tap], alone[tap]) for tap in alone)
+
+
 def test_keys_follow_content_preprocessing_and_precision(new_cache, views, tmp_path):
     view, copy = views[0], tmp_path / "copy.wav"
     moved = View(replace(view.clip, path=copy), 0)

@@ -16,7 +16,8 @@ from earwitness.prefetching import prefetched
 Job = TypeVar("Job")
 Note = TypeVar("Note")
 Result = TypeVar("Result")
-BATCH_SECONDS = {"cpu": 8, "cuda": 512}
+GPU_BATCH_SAMPLES = 512 * SAMPLE_RATE
+WAITING_FOR_A_WORKER = {"cpu": 8, "cuda": 512}
 GPU_WORKERS = 2
 JOBS_AHEAD = 256
 
@@ -25,7 +26,9 @@ class Batcher(Generic[Result]):
     """Runs `compute` on the windows of any number of callers, in shared batches.
 
     `compute` takes groups of equally long windows, and gives a result for each window of each.
-    On a CPU each core works through batches of its own, which beats sharing every operation.
+    On a CPU each core works through windows of its own, which beats sharing every operation. It
+    takes one at a time: a float product may round by its shape, so a window's result would depend
+    on which others happened to be waiting.
     """
 
     def __init__(
@@ -38,7 +41,6 @@ class Batcher(Generic[Result]):
         self._compute, self._device = compute, device
         self._workers = cores if device == "cpu" else GPU_WORKERS
         self._readers = cores
-        self._batch_samples = BATCH_SECONDS[device] * SAMPLE_RATE
         self._start_thread = start_thread
         self.start_afresh()
         _batchers.add(self)
@@ -48,7 +50,7 @@ class Batcher(Generic[Result]):
         self._pool = ThreadPoolExecutor(self._workers, initializer=self._start_thread)
         self._waiting: deque[tuple[Waveform, Future[Result]]] = deque()
         self._lock = threading.Lock()
-        self._room = threading.Semaphore(self._workers * BATCH_SECONDS[self._device])
+        self._room = threading.Semaphore(self._workers * WAITING_FOR_A_WORKER[self._device])
 
     def submit(self, window: Waveform) -> Future[Result]:
         """Waits while the queue is full, which is what bounds memory."""
@@ -76,15 +78,13 @@ class Batcher(Generic[Result]):
             stopped.set()
 
     def _run_batch(self) -> None:
-        alike: dict[object, list[tuple[Waveform, Future[Result]]]] = defaultdict(list)
+        alike: dict[int, list[tuple[Waveform, Future[Result]]]] = defaultdict(list)
         with self._lock:
             samples, share = 0, -(-len(self._waiting) // self._workers)
-            while share and samples < self._batch_samples:
+            share = min(share, 1) if self._device == "cpu" else share
+            while share and samples < GPU_BATCH_SAMPLES:
                 window, future = self._waiting.popleft()
-                # A float product may round by its shape, and int8 would amplify that, so on a
-                # CPU each window is a group of its own.
-                key = future if self._device == "cpu" else len(window)
-                alike[key].append((window, future))
+                alike[len(window)].append((window, future))
                 samples, share = samples + len(window), share - 1
                 self._room.release()
         if not alike:
