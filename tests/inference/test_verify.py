@@ -81,6 +81,14 @@ def test_a_voice_saved_by_release_0_2_is_judged_by_its_own_head(default, cli, tm
         default.verify([SAVED_BY_0_2, new], late)
 
 
+@pytest.mark.parametrize(("model", "stated"), [("default", False), ("speaker-0.2", True)])
+def test_only_the_rates_of_the_head_that_judged_are_stated(cli, tmp_path, model, stated):
+    late, page = write(tmp_path / "late.wav", speech()[50_000:]), tmp_path / "report.html"
+    run = cli("verify", SAVED_BY_0_2, late, "--model", model, "--format", "table", "--report", page)
+    assert ("of impostors" in run.out) == ("of impostors" in page.read_text()) == stated
+    assert ("2.3% of true pairs" if stated else "judged by speaker-0.2@") in run.out
+
+
 def test_thresholds_of_ones_own_are_not_bypassed_for_an_earlier_voice(default):
     strict = default.speaker.model_copy(update={"calibration": Calibration(accept_above=9)})
     config = default.stored.config.model_copy(update={"speaker": strict})

@@ -171,5 +171,5 @@ def detect(
         from earwitness.inference import pages  # only a page pays for importing Jinja
 
         digests = [reporting.sha256(item.source) for item in items[: len(kept)]]
-        write_text(report, pages.report(kept, digests, job.model.stored.config))
+        write_text(report, pages.report(kept, digests, job.model))
     raise typer.Exit(session.status or tally.status)

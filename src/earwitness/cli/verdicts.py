@@ -136,10 +136,12 @@ def show_detections(file: TextIO, records: Iterable[Detection], calibration: Cal
 
 
 def show_verifications(
-    file: TextIO, records: Iterable[Verification], calibration: Calibration
+    file: TextIO, records: Iterable[Verification], calibration: Calibration, version: str
 ) -> None:
-    console = console_on(file)
+    """The error rates are of the model `version`, so they are left out if another one judged."""
+    console, judges = console_on(file), set[str]()
     for index, record in enumerate(records):
+        judges.add(record.model)
         if not index:
             console.print(VERIFICATION_HEADER, style="bold")
         caveats = {
@@ -157,7 +159,9 @@ def show_verifications(
         )
         _show_sentences(console, about_verification(record))
     notes = ["\nScores are natural-log likelihood ratios; above 0 favours the known, human voice."]
-    if rates := calibration.rates:
+    if others := sorted(judges - {version}):
+        notes.append(printable(f"Voices saved by an earlier head were judged by {others[0]}."))
+    elif rates := calibration.rates:
         notes.append(
             f"In validation, up to {rates.false_accept:.1%} of impostors passed the speaker test, "
             f"and {rates.false_reject:.1%} of true pairs were called different."

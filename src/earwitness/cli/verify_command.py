@@ -131,7 +131,7 @@ def verify(
             records = (replace(record, recordings=()) for record in kept)
         records = unless_all_failed(records, output, report)
         if chosen == "table":
-            show_verifications(file, records, calibration)
+            show_verifications(file, records, calibration, loaded.version)
         elif chosen == "asvspoof5":
             from earwitness.corpora.trials import read_trials  # Arrow is slow to import
 
@@ -154,4 +154,4 @@ def _write_report(path: Path, trials: list[Verification], asked: list[Input], mo
     records = list(dict.fromkeys(record for trial in trials for record in trial.recordings))
     sources = {item.path: item.source for item in asked}
     digests = [reporting.sha256(sources.get(record.path, record.path)) for record in records]
-    write_text(path, pages.report(records, digests, model.stored.config, trials))
+    write_text(path, pages.report(records, digests, model, trials))

@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from earwitness.inference import wording
 from earwitness.inference.detection import Detection
+from earwitness.inference.model import Model
 from earwitness.inference.reasons import ADVICE
 from earwitness.inference.verification import Verification
-from earwitness.models.config import ModelConfig
 from earwitness.tables.text import printable
 
 MARK = '<!doctype html><html lang="en" data-earwitness="{}">'
@@ -43,17 +43,20 @@ def page(kind: str, **values: Any) -> str:
 def report(
     records: Sequence[Detection],
     digests: Sequence[str | None],
-    model: ModelConfig,
+    model: Model,
     trials: Sequence[Verification] = (),
 ) -> str:
-    """`digests` are the SHA-256 of each record's file."""
+    """`digests` are the SHA-256 of each record's file. The error rates are `model`'s, so they
+    are left out if another one judged."""
+    config = model.stored.config
+    judged = all(one.model == model.version for one in trials or records)
     shown = [vars(trial) | {"recordings": ()} for trial in trials] or records
     return page(
         "report",
         recordings=list(zip(records, digests, strict=True)),
         trials=trials,
-        detector=model.detector and model.detector.calibration,
-        speaker=model.speaker and model.speaker.calibration,
+        detector=judged and config.detector and config.detector.calibration,
+        speaker=judged and config.speaker and config.speaker.calibration,
         lines=json.dumps(shown[0] if len(shown) == 1 else shown, default=vars, indent=1).split(
             "\n"
         ),

@@ -166,7 +166,7 @@ def routes(names: ServedNames, queue: Queue) -> APIRouter:
                 trials = [record] if isinstance(record, Verification) else []
                 heard = record.recordings if isinstance(record, Verification) else [record]
                 digests = [*form.sha256, *[None] * len(heard)][: len(heard)]
-                return pages.report(heard, digests, config, trials)
+                return pages.report(heard, digests, model, trials)
             except (ValueError, KeyError, OverflowError):
                 raise UsageError(f"{form.record.filename}: not a record of this server") from None
 
