@@ -16,7 +16,7 @@ from earwitness.prefetching import prefetched
 Job = TypeVar("Job")
 Note = TypeVar("Note")
 Result = TypeVar("Result")
-GPU_BATCH_SAMPLES = 512 * SAMPLE_RATE
+BATCH_SAMPLES = {"cpu": 1, "cuda": 512 * SAMPLE_RATE}  # a batch ends once it has this many
 WAITING_FOR_A_WORKER = {"cpu": 8, "cuda": 512}
 GPU_WORKERS = 2
 JOBS_AHEAD = 256
@@ -81,8 +81,7 @@ class Batcher(Generic[Result]):
         alike: dict[int, list[tuple[Waveform, Future[Result]]]] = defaultdict(list)
         with self._lock:
             samples, share = 0, -(-len(self._waiting) // self._workers)
-            share = min(share, 1) if self._device == "cpu" else share
-            while share and samples < GPU_BATCH_SAMPLES:
+            while share and samples < BATCH_SAMPLES[self._device]:
                 window, future = self._waiting.popleft()
                 alike[len(window)].append((window, future))
                 samples, share = samples + len(window), share - 1
